@@ -1,0 +1,49 @@
+"""Independent blocks of work on as many threads as the user allows BLAS."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from contextvars import ContextVar
+from functools import cache
+from typing import TypeVar
+
+import scipy.linalg  # noqa: F401  (loads SciPy's own BLAS, so that the controller finds it)
+from threadpoolctl import ThreadpoolController
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+_MOST = 8  # each thread holds a block in memory
+_workers: ContextVar[int] = ContextVar("workers", default=0)
+
+
+@cache
+def _blas() -> ThreadpoolController:
+    return ThreadpoolController().select(user_api="blas")
+
+
+@contextmanager
+def own_threads() -> Iterator[int]:
+    """Hand BLAS's threads to `each`: small matrices gain nothing from them, and results vary."""
+    if _workers.get():
+        yield _workers.get()
+        return
+    allowed = min((library["num_threads"] for library in _blas().info()), default=1)
+    token = _workers.set(min(allowed, _MOST))
+    try:
+        with _blas().limit(limits=1):
+            yield _workers.get()
+    finally:
+        _workers.reset(token)
+
+
+def each(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+    """Return ``[function(item) for item in items]``; an error or Ctrl-C cancels what is left."""
+    items = list(items)
+    with own_threads() as workers:
+        if min(workers, len(items)) < 2:
+            return [function(item) for item in items]
+        with ThreadPoolExecutor(workers, initializer=_workers.set, initargs=(1,)) as pool:
+            return list(pool.map(function, items))
