@@ -1,0 +1,16 @@
+from . import datasets as datasets
+from . import tensor as tensor
+from . import viz as viz
+from .recordings.finding import find_missing as find_missing
+from .recordings.folding import from_tensor as from_tensor
+from .recordings.folding import to_tensor as to_tensor
+from .recordings.gaps import insert_gaps as insert_gaps
+from .recordings.log import RepairLog as RepairLog
+from .recordings.log import read_log as read_log
+from .recordings.model import Model as Model
+from .recordings.model import fit as fit
+from .recordings.model import read_model as read_model
+from .recordings.repairing import repair as repair
+from .recordings.validation import validate as validate
+
+__version__: str

@@ -1,0 +1,1 @@
+"""The MNE boundary: recordings to arrays and back, with their marks kept true."""

@@ -1,0 +1,310 @@
+"""The record of a repair: what changed, what did not, and how far to trust it."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import asdict, dataclass, field
+from datetime import datetime
+from typing import Any
+
+import h5py
+import mne
+import numpy as np
+
+from ..signals.runs import Runs, expand
+from . import files, wording
+from .layout import Layout
+
+
+@dataclass(frozen=True, eq=False)
+class Fit:
+    """The model that filled one electrode type.
+
+    Attributes
+    ----------
+    rank : tuple of int
+        The n-rank of the channel x time x segment tensor, or its TT-ranks.
+    data_rank : int
+        The number of independent good channels in the returned data.
+    component_power : ndarray
+        Each spatial component's share of the variance, largest first.
+    history : ndarray
+        The solver's relative residual at each iteration, in the block that took the longest.
+    converged : bool
+        Whether every block reached its tolerance.
+    """
+
+    rank: tuple[int, ...]
+    data_rank: int
+    component_power: np.ndarray
+    history: np.ndarray
+    converged: bool
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class RepairLog:
+    """What :func:`repair` did. Print it for a summary.
+
+    Masks are kept as runs of samples over all channels, with epochs end to end, and the arrays
+    are built on access. For Epochs they follow the loaded input, dropped epochs included.
+
+    Attributes
+    ----------
+    layout : Layout
+        The input's channels, rate and shape.
+    settings : dict
+        The options of the call.
+    causes : dict of str to Runs
+        The missing samples by cause; each has one cause.
+    filled : Runs
+        The samples that were repaired.
+    errors : ndarray, shape (len(filled),)
+        The expected relative error of each filled run.
+    left : dict of str to Runs
+        The samples that stay bad, by reason.
+    fits : dict of str to Fit
+        The model of each electrode type.
+    rebuilt : tuple of str
+        The channels that were computed from others throughout.
+    bads : tuple of str
+        The channels of the repaired types that are in ``info["bads"]`` afterwards.
+    selection : ndarray or None
+        For Epochs, the indices of the input's epochs that were kept: ``repaired[selection]``
+        is shaped like the returned data.
+    notes : tuple of str
+        What the warning said.
+    deviations : ndarray or None
+        The values of `std`, run after run of ``filled``.
+    """
+
+    layout: Layout
+    settings: dict[str, Any]
+    causes: dict[str, Runs]
+    filled: Runs
+    errors: np.ndarray
+    left: dict[str, Runs] = field(default_factory=dict)
+    fits: dict[str, Fit] = field(default_factory=dict)
+    rebuilt: tuple[str, ...] = ()
+    bads: tuple[str, ...] = ()
+    selection: np.ndarray | None = None
+    notes: tuple[str, ...] = ()
+    deviations: np.ndarray | None = None
+
+    @property
+    def ch_names(self) -> list[str]:
+        """The names of all channels."""
+        return list(self.layout.ch_names)
+
+    @property
+    def rows(self) -> np.ndarray:
+        """The indices of the channels of the repaired types."""
+        return np.flatnonzero(np.isin(self.layout.ch_types, list(self.fits)))
+
+    @property
+    def repaired(self) -> np.ndarray:
+        """The repaired samples, as a boolean array shaped like the input's data."""
+        return self.layout.mask(self.filled)
+
+    @property
+    def unrepaired(self) -> np.ndarray:
+        """The samples that stay bad, as a boolean array shaped like the input's data."""
+        return self.layout.mask(Runs.union(*self.left.values()))
+
+    @property
+    def expected_error(self) -> dict[str, float]:
+        """Each repaired channel's expected error over its RMS, from 1 to 40 Hz; 1 is useless."""
+        runs, n_channels = self.filled, self.layout.n_channels
+        squares = np.bincount(runs.channel, runs.length * self.errors**2, n_channels)
+        return {
+            name: float(np.sqrt(square / count))
+            for name, square, count in zip(
+                self.ch_names, squares, runs.count(n_channels), strict=True
+            )
+            if count
+        }
+
+    @property
+    def rank(self) -> dict[str, tuple[int, ...]]:
+        """The ranks used, by channel type."""
+        return {kind: fit.rank for kind, fit in self.fits.items()}
+
+    @property
+    def data_rank(self) -> dict[str, int]:
+        """The returned data's rank by channel type; one less after a later average reference."""
+        return {kind: fit.data_rank for kind, fit in self.fits.items()}
+
+    @property
+    def std(self) -> np.ndarray:
+        """Each repaired sample's standard deviation, shaped like the input's data.
+
+        It is 0 for measured samples and NaN for unrepaired ones. A 90% interval reaches 1.645
+        times as far to each side. Needs ``repair(..., uncertainty=True)``.
+        """
+        return self.layout.unflatten(self.std_between(0, self.layout.n_times))
+
+    def std_between(self, start: int, stop: int) -> np.ndarray:
+        """Return `std` from sample ``start`` to ``stop`` of all channels, epochs end to end."""
+        if self.deviations is None:
+            raise ValueError("This log holds no uncertainty. Use repair(..., uncertainty=True).")
+        runs, window = self.filled, (self.layout.n_channels, start, stop)
+        first, last = runs.start.clip(start, stop), runs.stop.clip(start, stop)
+        offset = np.cumsum(runs.length) - runs.length + first - runs.start
+        std = np.where(Runs.union(*self.left.values()).to_mask(*window), np.nan, 0.0)
+        std[runs.to_mask(*window)] = self.deviations[expand(offset, last - first)]
+        return std
+
+    def share_by_channel(self) -> dict[str, float]:
+        """Return the share of each channel's samples that was repaired, for the repaired types."""
+        shares = self.filled.count(self.layout.n_channels) / self.layout.n_times
+        return {self.layout.ch_names[row]: float(shares[row]) for row in self.rows}
+
+    def share_by_condition(self) -> dict[str, float]:
+        """Return the repaired share of the kept epochs' samples, by event name.
+
+        Event names never inform a fill. Unequal shares can still bias a contrast.
+        """
+        if self.selection is None:
+            raise ValueError(f"Conditions belong to Epochs; this log is of a {self.layout.kind}.")
+        _, epoch, start, stop = self.layout.pieces(self.filled)
+        n_epochs, _, n_times = self.layout.shape
+        shares = np.bincount(epoch, stop - start, n_epochs) / (len(self.rows) * n_times)
+        names, shares = np.array(self.layout.conditions)[self.selection], shares[self.selection]
+        return {str(name): float(shares[names == name].mean()) for name in np.unique(names)}
+
+    def spans(self) -> np.ndarray:
+        """Return a table of the missing spans, by time and then channel.
+
+        Returns
+        -------
+        table : structured ndarray
+            Ready for ``pandas.DataFrame(table)``. The fields are ``channel``; ``epoch`` (0 unless
+            Epochs); ``start`` and ``stop`` in samples; ``onset`` and ``duration`` in seconds, as
+            in ``inst.times``; ``cause``; ``status``, which is "repaired" or the reason why not;
+            and ``expected_error`` (NaN if unrepaired).
+        """
+        layout = self.layout
+        kinds = [
+            (cause, status, layout.pieces(lost & runs))
+            for cause, lost in self.causes.items()
+            for status, runs in {"repaired": self.filled, **self.left}.items()
+        ] or [("", "", layout.pieces(Runs()))]
+        causes, statuses, pieces = zip(*kinds, strict=True)
+        sizes = [len(piece[0]) for piece in pieces]
+        channel, epoch, start, stop = np.concatenate(pieces, axis=1)
+        run = self.filled.locate(channel, epoch * layout.shape[-1] + start)
+        columns = {
+            "channel": np.array(layout.ch_names)[channel],
+            "epoch": epoch,
+            "start": start,
+            "stop": stop,
+            "onset": start / layout.sfreq + (0 if layout.kind == "Raw" else layout.tmin),
+            "duration": (stop - start) / layout.sfreq,
+            "cause": np.repeat(causes, sizes),
+            "status": np.repeat(statuses, sizes),
+            "expected_error": np.append(self.errors, np.nan)[run],
+        }
+        table = np.rec.fromarrays(list(columns.values()), names=list(columns))
+        return np.asarray(table[np.lexsort((channel, start, epoch))])
+
+    def to_annotations(self, description: str = "repaired") -> mne.Annotations:
+        """Return the repaired spans of a Raw, with their channels, for ``raw.set_annotations``.
+
+        :func:`repair` adds none itself, since they could renumber ``events_from_annotations``.
+        """
+        layout = self.layout
+        if layout.kind != "Raw":
+            raise ValueError(f"Annotations describe a Raw. For {layout.kind}, use log.spans().")
+        spans = layout.by_span(self.filled)
+        start, stop = np.reshape(list(spans), (-1, 2)).T
+        date = datetime.fromisoformat(layout.meas_date) if layout.meas_date else None
+        return mne.Annotations(
+            start / layout.sfreq + (layout.tmin if date else 0),
+            (stop - start) / layout.sfreq,
+            [description] * len(spans),
+            orig_time=date,
+            ch_names=list(spans.values()),
+        )
+
+    def summary(self) -> str:
+        """Return a few lines on what was repaired and what stays bad."""
+        return wording.summary(self)
+
+    def methods(self) -> str:
+        """Return a paragraph for a paper's methods, with this repair's settings and figures."""
+        return wording.methods(self)
+
+    def save(self, fname: str | os.PathLike, *, overwrite: bool = False) -> None:
+        """Write the log as HDF5, for :func:`read_log`. The file appears whole or not at all."""
+        header = {name: getattr(self, name) for name in ("settings", "rebuilt", "bads", "notes")}
+        header |= {"layout": asdict(self.layout), "causes": [*self.causes], "left": [*self.left]}
+        with files.writing(fname, "log", header, overwrite) as file:
+            masks = {"filled": self.filled}
+            for group in ("causes", "left"):
+                numbered = enumerate(getattr(self, group).values())
+                masks |= {f"{group}/{number}": runs for number, runs in numbered}
+            for name, runs in masks.items():
+                files.store(file, name, np.column_stack([runs.channel, runs.start, runs.stop]))
+            for name in ("errors", "selection", "deviations"):
+                if getattr(self, name) is not None:
+                    files.store(file, name, getattr(self, name))
+            fits = file.create_group("fits", track_order=True)
+            for kind, fit in self.fits.items():
+                for name, value in asdict(fit).items():
+                    files.store(fits, f"{kind}/{name}", value)
+
+    def __str__(self) -> str:
+        return self.summary()
+
+    def __repr__(self) -> str:
+        return f"<RepairLog | {wording.headline(self)}>"
+
+    def _repr_html_(self) -> str:
+        return wording.html(self)
+
+
+def read_log(fname: str | os.PathLike) -> RepairLog:
+    """Read what :meth:`RepairLog.save` wrote.
+
+    Parameters
+    ----------
+    fname : path-like
+        The HDF5 file.
+
+    Returns
+    -------
+    log : RepairLog
+        The log.
+    """
+    with files.reading(fname, "log") as (header, file):
+
+        def masks(group: str) -> dict[str, Runs]:
+            return {name: _runs(file[f"{group}/{i}"]) for i, name in enumerate(header[group])}
+
+        return RepairLog(
+            layout=Layout(**files.tuples(header["layout"])),
+            settings=files.tuples(header["settings"]),
+            causes=masks("causes"),
+            filled=_runs(file["filled"]),
+            errors=file["errors"][()],
+            left=masks("left"),
+            fits={kind: _fit(group) for kind, group in file["fits"].items()},
+            rebuilt=tuple(header["rebuilt"]),
+            bads=tuple(header["bads"]),
+            selection=file["selection"][()] if "selection" in file else None,
+            notes=tuple(header["notes"]),
+            deviations=file["deviations"][()] if "deviations" in file else None,
+        )
+
+
+def _runs(table: h5py.Dataset) -> Runs:
+    return Runs.of(*table[()].T)
+
+
+def _fit(group: h5py.Group) -> Fit:
+    return Fit(
+        tuple(group["rank"][()].tolist()),
+        int(group["data_rank"][()]),
+        group["component_power"][()],
+        group["history"][()],
+        bool(group["converged"][()]),
+    )
