@@ -1,0 +1,159 @@
+"""What a low-rank model must provide, and its weighted least-squares fit."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from .algebra import Matrix, Shape
+from .observed import Observed
+from .optimize import Cost, Progress, minimize
+
+Parts = Sequence[np.ndarray]
+Pullback = Callable[[np.ndarray, np.ndarray], Parts]
+Penalty = Callable[[np.ndarray], tuple[float, np.ndarray]]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class LowRank(ABC):
+    """A tensor held as small arrays, its `parts`. The last part carries the scale."""
+
+    parts: Parts
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} | shape {self.shape}, rank {self.rank}>"
+
+    @property
+    @abstractmethod
+    def shape(self) -> Shape:
+        """The shape of the full tensor."""
+
+    @property
+    @abstractmethod
+    def rank(self) -> Shape:
+        """The model's ranks."""
+
+    @staticmethod
+    @abstractmethod
+    def feasible(shape: Shape, rank: int | Shape) -> Shape:
+        """Return the largest possible ranks that do not exceed `rank`."""
+
+    @staticmethod
+    @abstractmethod
+    def n_free(shape: Shape, rank: Shape) -> int:
+        """Return the number of free values."""
+
+    @classmethod
+    @abstractmethod
+    def empty(cls, shape: Shape) -> Self:
+        """Return the model of rank zero, from which others are grown."""
+
+    @abstractmethod
+    def inner(self, split: int) -> int:
+        """Return the number of columns of the `halves`."""
+
+    @abstractmethod
+    def halves(self, split: int) -> tuple[np.ndarray, np.ndarray, Pullback]:
+        """Return `left` and `right`, and the map from their gradients to those of the parts.
+
+        ``left @ right.T`` is the tensor, with its first `split` modes as rows.
+        """
+
+    @abstractmethod
+    def precondition(self, gradients: Parts) -> Parts:
+        """Return about the steps that would cancel the gradients, were nothing missing."""
+
+    @abstractmethod
+    def grown(self, rank: Shape, residual: Matrix, rng: np.random.Generator) -> Self:
+        """Return nearly the same tensor at a higher rank, with room for `residual`.
+
+        That is data minus model, over the share observed, with the first mode as rows.
+        """
+
+    @abstractmethod
+    def truncated(self, rank: Shape) -> Self:
+        """Return a close tensor of lower rank."""
+
+    def scaled(self, factor: float) -> Self:
+        """Return the model times a number."""
+        return replace(self, parts=[*self.parts[:-1], self.parts[-1] * factor])
+
+    def full(self) -> np.ndarray:
+        """Return the model's value at every entry, observed ones included."""
+        sizes = np.cumprod(self.shape)
+        split = min(
+            range(1, len(sizes)),
+            key=lambda split: self.inner(split) * (sizes[split - 1] + sizes[-1] / sizes[split - 1]),
+        )
+        left, right, _ = self.halves(split)
+        return (left @ right.T).reshape(self.shape)
+
+    def residual(self, observed: Observed) -> np.ndarray:
+        """Return model minus data, laid out like ``observed.values``."""
+        return observed.residual(*self.halves(observed.best_split(self.inner))[:2])
+
+    def at(self, point: np.ndarray) -> Self:
+        """Return the model of this rank whose parts are read from a vector."""
+        parts, first = [], 0
+        for part in self.parts:
+            parts.append(point[first : first + part.size].reshape(part.shape))
+            first += part.size
+        return type(self)(parts)
+
+
+def flatten(parts: Parts) -> np.ndarray:
+    """Return the vector that `LowRank.at` reads."""
+    return np.concatenate([part.ravel() for part in parts])
+
+
+def weighted_cost(model: LowRank, observed: Observed, penalty: Penalty | None = None) -> Cost:
+    """Return half the squared misfit plus `penalty`, as a function of the flattened parts.
+
+    It is divided by the share observed, so that its curvature is that of a complete tensor.
+    """
+    split = observed.best_split(model.inner)
+
+    def cost(point: np.ndarray) -> tuple[float, np.ndarray]:
+        left, right, pullback = model.at(point).halves(split)
+        value, d_left, d_right = observed.misfit(left, right)
+        if penalty is not None:
+            extra, gradient = penalty((left @ right.T).reshape(observed.shape))
+            gradient = gradient.reshape(len(left), len(right))
+            value += extra
+            d_left += gradient @ right
+            d_right += gradient.T @ left
+        return value / observed.share, flatten(pullback(d_left, d_right)) / observed.share
+
+    return cost
+
+
+def descend(
+    model: LowRank, observed: Observed, max_iter: int, tol: float, penalty: Penalty | None = None
+) -> tuple[LowRank, Progress]:
+    """Fit all parts at once by NCG. The loss is the cost's root, relative to that of zero."""
+    of_zero = (observed.energy or 1.0) / (2 * observed.share)
+
+    def precondition(point: np.ndarray, gradient: np.ndarray) -> np.ndarray:
+        return flatten(model.at(point).precondition(model.at(gradient).parts))
+
+    point, progress = minimize(
+        weighted_cost(model, observed, penalty),
+        flatten(model.parts),
+        precondition,
+        max_iter=max_iter,
+        tol=tol,
+        target=max(min(tol, 1e-6), 1e-14) ** 2 * of_zero if penalty is None else -np.inf,
+    )
+    loss = tuple(float(np.sqrt(abs(value) / of_zero)) for value in progress.loss)
+    return model.at(point), replace(progress, loss=loss)
+
+
+def grow(model: LowRank, observed: Observed, rank: Shape, rng: np.random.Generator) -> LowRank:
+    """Raise the rank, in the directions in which the residual is strongest."""
+    residual = model.residual(observed) if min(model.rank) else -observed.values
+    residual /= -observed.share
+    return model.grown(rank, observed.matrix(residual, 1), rng)
