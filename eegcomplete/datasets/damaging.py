@@ -63,11 +63,8 @@ def damage(
     names = [kind] if isinstance(kind, str) else list(kind)
     shares = kind if isinstance(kind, Mapping) else dict.fromkeys(names, share)
 
-    rng, shape, sfreq = (
-        np.random.default_rng(random_state),
-        (len(picks), n_times),
-        inst.info["sfreq"],
-    )
+    rng = np.random.default_rng(random_state)
+    shape, sfreq = (len(picks), n_times), inst.info["sfreq"]
     parts = [draw_damage(k, shape, sfreq, rng, share=shares[k], epoch=epoch) for k in names]
     missing = Runs.union(*parts).put(picks).to_mask(len(inst.ch_names), 0, n_times)
     dead = [name for name, row in zip(inst.ch_names, missing, strict=True) if row.all()]
