@@ -22,6 +22,8 @@ class Fit:
 
     Attributes
     ----------
+    rows : ndarray
+        The channels that took part.
     rank : tuple of int
         The n-rank of the channel x time x segment tensor, or its TT-ranks.
     data_rank : int
@@ -34,6 +36,7 @@ class Fit:
         Whether every block reached its tolerance.
     """
 
+    rows: np.ndarray
     rank: tuple[int, ...]
     data_rank: int
     component_power: np.ndarray
@@ -71,6 +74,8 @@ class RepairLog:
     selection : ndarray or None
         For Epochs, the indices of the input's epochs that were kept: ``repaired[selection]``
         is shaped like the returned data.
+    unobserved : ndarray
+        For Epochs, the times in seconds that were filled although no epoch observed them.
     notes : tuple of str
         What the warning said.
     deviations : ndarray or None
@@ -87,6 +92,7 @@ class RepairLog:
     rebuilt: tuple[str, ...] = ()
     bads: tuple[str, ...] = ()
     selection: np.ndarray | None = None
+    unobserved: np.ndarray = field(default_factory=lambda: np.empty(0))
     notes: tuple[str, ...] = ()
     deviations: np.ndarray | None = None
 
@@ -97,8 +103,8 @@ class RepairLog:
 
     @property
     def rows(self) -> np.ndarray:
-        """The indices of the channels of the repaired types."""
-        return np.flatnonzero(np.isin(self.layout.ch_types, list(self.fits)))
+        """The indices of the channels that took part."""
+        return np.sort(np.concatenate([fit.rows for fit in self.fits.values()]))
 
     @property
     def repaired(self) -> np.ndarray:
@@ -154,7 +160,7 @@ class RepairLog:
         return std
 
     def share_by_channel(self) -> dict[str, float]:
-        """Return the share of each channel's samples that was repaired, for the repaired types."""
+        """Return the share of each picked channel's samples that was repaired."""
         shares = self.filled.count(self.layout.n_channels) / self.layout.n_times
         return {self.layout.ch_names[row]: float(shares[row]) for row in self.rows}
 
@@ -203,8 +209,10 @@ class RepairLog:
             "status": np.repeat(statuses, sizes),
             "expected_error": np.append(self.errors, np.nan)[run],
         }
-        table = np.rec.fromarrays(list(columns.values()), names=list(columns))
-        return np.asarray(table[np.lexsort((channel, start, epoch))])
+        table = np.empty(len(start), [(name, column.dtype) for name, column in columns.items()])
+        for name, column in columns.items():
+            table[name] = column
+        return table[np.lexsort((channel, start, epoch))]
 
     def to_annotations(self, description: str = "repaired") -> mne.Annotations:
         """Return the repaired spans of a Raw, with their channels, for ``raw.set_annotations``.
@@ -244,7 +252,7 @@ class RepairLog:
                 masks |= {f"{group}/{number}": runs for number, runs in numbered}
             for name, runs in masks.items():
                 files.store(file, name, np.column_stack([runs.channel, runs.start, runs.stop]))
-            for name in ("errors", "selection", "deviations"):
+            for name in ("errors", "selection", "unobserved", "deviations"):
                 if getattr(self, name) is not None:
                     files.store(file, name, getattr(self, name))
             fits = file.create_group("fits", track_order=True)
@@ -291,6 +299,7 @@ def read_log(fname: str | os.PathLike) -> RepairLog:
             rebuilt=tuple(header["rebuilt"]),
             bads=tuple(header["bads"]),
             selection=file["selection"][()] if "selection" in file else None,
+            unobserved=file["unobserved"][()],
             notes=tuple(header["notes"]),
             deviations=file["deviations"][()] if "deviations" in file else None,
         )
@@ -302,6 +311,7 @@ def _runs(table: h5py.Dataset) -> Runs:
 
 def _fit(group: h5py.Group) -> Fit:
     return Fit(
+        group["rows"][()],
         tuple(group["rank"][()].tolist()),
         int(group["data_rank"][()]),
         group["component_power"][()],

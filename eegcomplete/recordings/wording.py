@@ -64,25 +64,29 @@ def methods(log: RepairLog) -> str:
     tool = f"eegcomplete {settings['version']}"
     if not log.causes:
         return f"The data were checked for missing samples with {tool}, and none were found."
+    if not log.filled:
+        return (
+            f"The data were checked with {tool}. The missing samples ({_shares(log, log.causes)}) "
+            "could not be estimated, and stayed marked as bad."
+        )
     source = "another recording of the sitting" if settings["model"] else "the observed samples"
     prior = f", with a prior learned from {source}" if settings["prior"] else ""
+    draws = f"random draws from the model (seed {settings['random_state']})"
+    value = draws if settings["fill"] == "draw" else "their expected values"
     sentences = [
         f"Missing samples ({_shares(log, log.causes)}) were estimated with {tool}, using "
         f"{_ALGORITHMS[settings['method']]} on the channel x time x segment tensor{prior} "
         f"(ranks: {_ranks(log)}).",
-        "Measured samples were not changed.",
+        f"In all, {_share(log, log.filled)} of the samples, in {len(log.expected_error)} of "
+        f"{counted(len(log.rows), 'channel')}, were replaced by {value}; no other sample that is "
+        "treated as good was changed.",
+        f"The expected error, relative to a channel's RMS from 1 to 40 Hz, was {_errors(log)}.",
     ]
-    if log.filled:
-        value = "a random draw from the model" if settings["fill"] == "draw" else "its expectation"
-        seed = f" (seed {settings['random_state']})" if settings["fill"] == "draw" else ""
-        sentences.append(
-            f"In all, {_share(log, log.filled)} of the samples, in {len(log.expected_error)} of "
-            f"{counted(len(log.rows), 'channel')}, were filled, each with {value}{seed}. The "
-            f"expected error relative to the signal's RMS from 1 to 40 Hz was: {_errors(log)}."
-        )
     if log.rebuilt:
         sentences.append(f"Channels rebuilt throughout were: {', '.join(log.rebuilt)}.")
-    limits = [f"gaps in most channels that lasted over {settings['max_gap']:g} s"]
+    limits = [
+        f"gaps in over three quarters of the channels that lasted over {settings['max_gap']:g} s"
+    ]
     if settings["max_error"] is not None:
         limits.append(f"fills with an expected error over {settings['max_error']:g}")
     sentences.append(f"We did not accept {' or '.join(limits)}.")
@@ -142,4 +146,5 @@ def _errors(log: RepairLog) -> str:
         return ""
     worst = max(errors, key=errors.__getitem__)
     median = np.median(list(errors.values()))
-    return f"median over channels {median:.2f}, largest {errors[worst]:.2f} ({worst})"
+    usual = f"{median:.2f} for the median channel and at most " if len(errors) > 1 else ""
+    return f"{usual}{errors[worst]:.2f} ({worst})"

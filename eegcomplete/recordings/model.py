@@ -1,0 +1,233 @@
+"""A model of one sitting's channels, learned from some runs and used to repair others."""
+
+from __future__ import annotations
+
+import os
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass, fields, replace
+from itertools import combinations
+from typing import Any
+
+import h5py
+import mne
+import numpy as np
+
+from ..signals import learn
+from ..signals.prior import Prior
+from ..signals.runs import Runs
+from ..signals.track import Settings, Track
+from . import files, options
+from .finding import DETECT, Search, Survey, opened, require_signal, survey
+from .layout import Recording
+from .referencing import Signature
+from .samples import Samples
+from .wording import counted, listing
+
+_RATES = 1e-4  # relative; files round a rate such as 999.412 Hz in different ways
+
+
+@dataclass(frozen=True, eq=False)
+class Part:
+    """One electrode type's share of a model: its channels, their prior and their reference."""
+
+    names: tuple[str, ...]
+    prior: Prior
+    signature: Signature
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Model:
+    """How one sitting's channels relate, for ``repair(inst, model=model)``. Made by :func:`fit`.
+
+    Attributes
+    ----------
+    sfreq : float
+        The sampling rate.
+    method : str
+        The method that it was fitted for.
+    parts : dict of str to Part
+        What was learned, by channel type.
+    """
+
+    sfreq: float
+    method: str
+    parts: dict[str, Part]
+
+    @property
+    def ch_names(self) -> list[str]:
+        """The channels that had enough good data to be learned."""
+        return [name for part in self.parts.values() for name in part.names]
+
+    @property
+    def rank(self) -> dict[str, tuple[int, ...]]:
+        """The ranks, by channel type."""
+        return {kind: tuple(map(int, part.prior.rank)) for kind, part in self.parts.items()}
+
+    def save(self, fname: str | os.PathLike, *, overwrite: bool = False) -> None:
+        """Write the model as HDF5, for :func:`read_model`. It appears whole or not at all."""
+        header: dict[str, Any] = {"sfreq": self.sfreq, "method": self.method, "parts": {}}
+        for kind, part in self.parts.items():
+            mark = part.signature
+            header["parts"][kind] = {
+                "names": part.names,
+                "reference": {
+                    name: getattr(mark, name) for name in ("rereferenced", "zero", "names")
+                },
+            }
+        with files.writing(fname, "model", header, overwrite) as file:
+            for kind, part in self.parts.items():
+                files.store(file, f"{kind}/covariance", part.signature.spread)
+                for name in _prior_fields():
+                    files.store(file, f"{kind}/prior/{name}", getattr(part.prior, name))
+
+    def match(self, samples: Samples, found: Survey) -> dict[str, tuple[Prior, np.ndarray]]:
+        """Return each type's prior with its channels' rows, or refuse the recording."""
+        layout, matched = samples.layout, {}
+        if not np.isclose(layout.sfreq, self.sfreq, rtol=_RATES):
+            raise ValueError(
+                f"The model has a sampling rate of {self.sfreq:g} Hz, and this recording "
+                f"{layout.sfreq:g} Hz. Repair before resampling, or fit at this rate."
+            )
+        for kind in filter(self.parts.__contains__, found.groups):
+            part, names = self.parts[kind], layout.names(found.groups[kind])
+            rows = np.array([names.index(name) if name in names else -1 for name in part.names])
+            if (rows < 0).all():
+                continue
+            if reason := part.signature.conflict(Signature.of(samples, found, kind)):
+                raise ValueError(
+                    f"The model does not fit this recording: {reason}. Fit and repair runs as they "
+                    "were recorded, before any referencing."
+                )
+            matched[kind] = part.prior, rows
+        if not matched:
+            raise ValueError(
+                f"The model's channels ({listing(self.ch_names, 4)}) match none of this "
+                f"recording's ({listing(layout.names(found.rows), 4)}) by name and type. Use "
+                "rename_channels, or fit a model on this sitting."
+            )
+        return matched
+
+    def __repr__(self) -> str:
+        parts = (counted(len(part.names), f"{kind} channel") for kind, part in self.parts.items())
+        return f"<Model | {', '.join(parts)}, {self.sfreq:g} Hz, {self.method}>"
+
+
+def fit(
+    inst: Recording | Sequence[Recording],
+    *,
+    method: str = "tucker",
+    rank: Any = "auto",
+    picks: Any = None,
+    detect: Any = DETECT,
+    annotations: Any = (),
+    random_state: Any = 0,
+    verbose: bool | str | int | None = None,
+) -> Model:
+    """Learn how a sitting's channels relate, to rebuild those that are dead in another run.
+
+    Parameters
+    ----------
+    inst : Raw, Epochs or Evoked, or a list of them
+        Runs with the same electrodes in place, at one rate and in one reference. Each may have its
+        own damage and bad channels; channels are matched by name. They are not changed.
+    method, rank, picks, detect, annotations, random_state, verbose
+        As in :func:`repair`.
+
+    Returns
+    -------
+    model : Model
+        For ``repair(other_run, model=model)``.
+    """
+    search = Search(picks=picks, detect=detect, annotations=annotations)
+    settings = options.checked(method=method, random_state=random_state)
+    with mne.use_log_level(verbose):
+        runs = [opened(one, search) for one in (inst if isinstance(inst, list | tuple) else [inst])]
+        rates = [samples.layout.sfreq for samples in runs]
+        if not runs:
+            raise ValueError("fit needs at least one recording, and got an empty list.")
+        if not np.allclose(rates, rates[0], rtol=_RATES):
+            raise ValueError(
+                f"The runs' sampling rates differ ({listing(rates)} Hz). Resample them."
+            )
+        surveys = [survey(samples, search) for samples in runs]
+        pairs = list(zip(runs, surveys, strict=True))
+        for samples, found in pairs:
+            require_signal(found, samples)
+        parts = {}
+        for kind in dict.fromkeys(kind for found in surveys for kind in found.groups):
+            ranked = replace(settings, rank=options.checked_rank(rank, method, kind))
+            if part := _learn([pair for pair in pairs if kind in pair[1].groups], kind, ranked):
+                parts[kind] = part
+    if not parts:
+        raise ValueError("There is too little good data to fit a model. Give more or longer runs.")
+    if notes := dict.fromkeys(note for found in surveys for note in found.notes):
+        warnings.warn("\n".join(notes), RuntimeWarning, stacklevel=2)
+    return Model(rates[0], method, parts)
+
+
+def _learn(runs: list[tuple[Samples, Survey]], kind: str, settings: Settings) -> Part | None:
+    signatures = [Signature.of(samples, found, kind) for samples, found in runs]
+    for one, other in combinations(signatures, 2):
+        if reason := one.conflict(other):
+            raise ValueError(
+                f"Two of the runs cannot share a model: {reason}. Fit them as they were recorded, "
+                "before any referencing."
+            )
+    own = [samples.layout.names(found.groups[kind]) for samples, found in runs]
+    names = list(dict.fromkeys(name for some in own for name in some))
+    tracks = [
+        _spread_out(found.track(samples, kind), np.array([*map(names.index, some)]), len(names))
+        for (samples, found), some in zip(runs, own, strict=True)
+    ]
+    if all(track.missing.length.sum() == len(names) * track.n_times for track in tracks):
+        return None
+    prior, rows = learn.fit(tracks, settings)
+    signature = max(signatures, key=lambda mark: len(mark.names))
+    return Part(tuple(names[row] for row in rows), prior, signature) if len(rows) else None
+
+
+def _spread_out(track: Track, rows: np.ndarray, n_channels: int) -> Track:
+    """Move a track's channels to ``rows`` of a wider one, whose other channels are missing."""
+
+    def widen(values: np.ndarray) -> np.ndarray:
+        wide = np.full((n_channels, values.shape[1]), np.nan)
+        wide[rows] = values
+        return wide
+
+    absent = Runs.of(np.setdiff1d(np.arange(n_channels), rows), 0, track.n_times)
+    return replace(
+        track,
+        read=lambda start, stop: widen(track.read(start, stop)),
+        positions=widen(track.positions),
+        missing=track.missing.put(rows) | absent,
+        suspect=track.suspect.put(rows),
+    )
+
+
+def read_model(fname: str | os.PathLike) -> Model:
+    """Read what :meth:`Model.save` wrote.
+
+    Parameters
+    ----------
+    fname : path-like
+        The HDF5 file.
+
+    Returns
+    -------
+    model : Model
+        The model.
+    """
+    with files.reading(fname, "model") as (header, file):
+        parts = {kind: _part(entry, file[kind]) for kind, entry in header["parts"].items()}
+        return Model(header["sfreq"], header["method"], parts)
+
+
+def _part(entry: dict[str, Any], group: h5py.Group) -> Part:
+    prior = Prior(**{name: group[f"prior/{name}"][()] for name in _prior_fields()})
+    signature = Signature(**files.tuples(entry["reference"]), spread=group["covariance"][()])
+    return Part(tuple(entry["names"]), prior, signature)
+
+
+def _prior_fields() -> list[str]:
+    return [field.name for field in fields(Prior) if field.init]

@@ -1,0 +1,127 @@
+"""References and projectors: what a repair must check, and what it must bring up to date."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import mne
+import numpy as np
+from mne.io.constants import FIFF
+
+from ..signals import reference
+from ..signals.runs import Runs
+from .finding import Survey
+from .samples import Samples
+from .wording import listing
+
+_UNLIKE = 30  # the factor by which two runs of one sitting do not differ
+
+
+@dataclass(frozen=True, eq=False)
+class Signature:
+    """What one electrode type shows of its reference and scale.
+
+    Attributes
+    ----------
+    rereferenced : bool
+        Whether ``info`` says that a reference was applied.
+    zero : tuple of str
+        The channels that are zero throughout.
+    names : tuple of str
+        The channels of ``spread``.
+    spread : ndarray
+        Their covariance.
+    """
+
+    rereferenced: bool
+    zero: tuple[str, ...]
+    names: tuple[str, ...]
+    spread: np.ndarray
+
+    @classmethod
+    def of(cls, samples: Samples, found: Survey, kind: str) -> Signature:
+        """Take the signature of one type."""
+        layout, rows = samples.layout, found.groups[kind]
+        source = replace(
+            found.source(samples, rows), hidden=(found.missing | found.suspect).take(rows)
+        )
+        judged, spread = reference.covariance(source.sample)
+        zero = layout.names([row for row in found.zero if layout.ch_types[row] == kind])
+        return cls(_rereferenced(samples.inst.info), zero, layout.names(rows[judged]), spread)
+
+    def conflict(self, other: Signature) -> str:
+        """Say why two recordings cannot share a model, or return ""."""
+        for one, two in ((self, other), (other, self)):
+            for names in one._anchors():
+                if {*names} <= {*two.names} and reference.sums_to_something(two._among(names)):
+                    return f"their reference differs: {listing(names, 3)} sum to zero in only one"
+            if (
+                one.rereferenced
+                and (alive := sorted({*one.zero} & {*two.names}))
+                and not one._anchors()
+            ):
+                return f"their reference differs: {listing(alive)} is zero in only one"
+        if self.rereferenced != other.rereferenced and not (self._anchors() or other._anchors()):
+            return "their reference differs: only one was re-referenced"
+        common = [name for name in self.names if name in other.names]
+        spreads = [side._among(common) for side in (self, other)]
+        if not all(spread.trace() > 0 for spread in spreads):
+            return ""
+        low, high = sorted(map(reference.common_share, spreads))
+        if len(common) > 3 and high > _UNLIKE * low and (self._anchors() or other._anchors()):
+            return "their reference differs: only one has an average reference"
+        small, large = sorted(spread.trace() ** 0.5 for spread in spreads)
+        if large > _UNLIKE * small:
+            return f"one is {large / small:.2g} times as large; check their units and filters"
+        return ""
+
+    def _anchors(self) -> list[list[str]]:
+        return [[self.names[i] for i in rows] for rows in reference.anchors(self.spread)]
+
+    def _among(self, names: list[str]) -> np.ndarray:
+        rows = np.array([self.names.index(name) for name in names], int)
+        return self.spread[np.ix_(rows, rows)]
+
+
+def faulty_references(samples: Samples, found: Survey) -> list[int]:
+    """Return the bad channels that the data show to have been part of the reference."""
+    bads = np.unique(found.caused_by("bad channel").channel)
+    faulty = []
+    for rows in found.groups.values():
+        good, bad = np.setdiff1d(rows, bads), np.intersect1d(rows, bads)
+        if len(good) and len(bad):
+            sample = found.source(samples, good).sample
+            own = replace(found.source(samples, bad), hidden=Runs()).sample
+            # A good channel that is zero is the reference, so a bad one cannot be.
+            custom = _rereferenced(samples.inst.info) and not found.zero
+            verdicts = reference.were_reference(sample, own, custom)
+            faulty += bad[verdicts].tolist()
+    return faulty
+
+
+def extend_projectors(info: mne.Info, names: list[str]) -> list[str]:
+    """Add channels that are good again to the average reference that waits to be applied.
+
+    Returns the other waiting projectors that were made without them.
+    """
+    types = dict(zip(info.ch_names, info.get_channel_types(), strict=True))
+    stale = []
+    for projector in info["projs"]:
+        data = projector["data"]
+        kinds = {types.get(name) for name in data["col_names"]}
+        absent = [name for name in names if types[name] in kinds and name not in data["col_names"]]
+        if projector["active"] or not absent:
+            continue
+        if projector["kind"] == FIFF.FIFFV_PROJ_ITEM_EEG_AVREF:
+            members = [name for name in info.ch_names if name in {*data["col_names"], *absent}]
+            size = len(members)
+            data.update(col_names=members, ncol=size, data=np.full((1, size), size**-0.5))
+        else:
+            stale.append(projector["desc"])
+    return stale
+
+
+def _rereferenced(info: mne.Info) -> bool:
+    average = FIFF.FIFFV_PROJ_ITEM_EEG_AVREF
+    projected = any(proj["active"] and proj["kind"] == average for proj in info["projs"])
+    return bool(info["custom_ref_applied"]) or projected

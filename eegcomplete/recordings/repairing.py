@@ -1,0 +1,286 @@
+"""The front door: find the damage, fill it, and leave the marks true."""
+
+from __future__ import annotations
+
+import warnings
+from dataclasses import asdict, replace
+from typing import Any
+
+import mne
+import numpy as np
+
+from .. import __version__
+from ..signals.mend import mend
+from ..signals.runs import Runs, expand
+from ..signals.track import Outcome, Reason, Settings
+from . import options, touchup, verdict, wording
+from .finding import DETECT, Search, Survey, opened, require_signal, survey
+from .layout import Recording
+from .log import Fit, RepairLog
+from .model import Model
+from .progress import progress
+from .referencing import faulty_references
+from .samples import Samples
+
+# Samples that are missing for these causes hold values that somebody may still want.
+_VALUED = ("bad channel", "annotation", "event", "given", "glitch")
+
+
+def repair(
+    inst: Recording,
+    *,
+    missing: Any = None,
+    picks: Any = None,
+    method: str = "tucker",
+    rank: Any = "auto",
+    model: Model | None = None,
+    detect: Any = DETECT,
+    annotations: Any = (),
+    events: np.ndarray | None = None,
+    tmin: float | None = None,
+    tmax: float | None = None,
+    max_gap: float = 0.1,
+    max_error: float | None = 0.9,
+    fill: str = "mean",
+    prior: bool = True,
+    uncertainty: bool = False,
+    random_state: Any = 0,
+    copy: bool = True,
+    verbose: bool | str | int | None = None,
+) -> tuple[Recording, RepairLog]:
+    """Repair bad channels and dropouts by tensor completion.
+
+    Measured samples come back bit for bit. What was repaired loses its bad mark. The rest stays
+    bad, and one ``RuntimeWarning`` says why: a channel is in ``info["bads"]``, a span of Raw is
+    annotated ``BAD_unrepaired``, an epoch is dropped. Repair before filtering and referencing.
+
+    Parameters
+    ----------
+    inst : Raw, Epochs or Evoked
+        The recording. Its ``info["bads"]``, NaN, acquisition skips and ``BAD_`` annotations that
+        name channels count as missing.
+    missing : array of bool, list, Annotations or autoreject.RejectLog, optional
+        Further damage: a mask shaped like the data of all channels, in which True means lost;
+        channel names; or Annotations. For Epochs also an (epochs, channels) mask, a list of
+        channel names for each epoch, or a RejectLog.
+    picks : str, list or slice, optional
+        The channels to repair and learn from, as in MNE but with bad ones included. By default,
+        all EEG, ECoG, sEEG and DBS. EOG, ECG and EMG can be added. Each type has its own model.
+    method : {"tucker", "tt"}
+        A Tucker model or a tensor train.
+    rank : "auto", tuple of int or dict
+        The n-rank (channel, time, segment) or the TT-ranks, or a dict of them by channel type.
+        "auto" estimates it from the observed samples.
+    model : Model, optional
+        What :func:`fit` learned from other runs of the sitting, for channels that are dead here.
+    detect : list of {"nan", "flat", "rail", "glitch"}
+        What to look for in the samples. NaN and inf are missing in any case.
+    annotations : list of str
+        Descriptions of further annotations to repair.
+    events : ndarray, shape (n_events, 3), optional
+        With ``tmin`` and ``tmax``, the events around which all channels are lost, as under a
+        stimulation pulse. Epochs and Evoked use their own time zero by default.
+    tmin, tmax : float, optional
+        The first and last lost time around each event, in seconds.
+    max_gap : float
+        The longest stretch, in seconds, that is filled when over three quarters of a type's
+        channels are lost at once.
+    max_error : float or None
+        A fill whose expected error, relative to the channel's RMS, is over this stays bad.
+        None keeps every fill.
+    fill : {"mean", "draw"}
+        The expected value, which has the least error; or a random draw, which has the right power.
+    prior : bool
+        False runs the algorithm as published, on low rank alone.
+    uncertainty : bool
+        Whether to compute ``log.std``, the standard deviation of each repaired sample.
+    random_state : int, numpy.random.Generator or None
+        The seed.
+    copy : bool
+        False repairs a preloaded or memory-mapped ``inst`` in place. An interrupted call then
+        leaves it partly repaired.
+    verbose : bool, str, int or None
+        MNE's logging level for this call.
+
+    Returns
+    -------
+    repaired : Raw, Epochs or Evoked
+        A loaded recording of the same kind.
+    log : RepairLog
+        What changed, what did not, and the error to expect.
+
+    Examples
+    --------
+    >>> repaired, log = eegcomplete.repair(raw)  # doctest: +SKIP
+    >>> repaired.filter(1, 40)  # doctest: +SKIP
+    """
+    search = Search(missing, picks, detect, annotations, events, tmin, tmax)
+    settings = options.checked(
+        method=method,
+        prior=prior,
+        max_gap=max_gap,
+        max_error=max_error,
+        fill=fill,
+        uncertainty=uncertainty,
+        random_state=random_state,
+    )
+    _check_model(model, settings)
+    with mne.use_log_level(verbose):
+        samples = opened(inst, search, copy)
+        found = survey(samples, search)
+        require_signal(found, samples)
+        found.notes += _lost_on_loading(inst, samples.inst)
+        log = _fill(samples, found, settings, rank, model)
+        log.settings.update(detect=search.detect, annotations=search.annotations)
+        log = _settle(samples, found, log, settings)
+        mne.utils.logger.info(replace(log, notes=()).summary())
+    if log.notes:
+        # Not mne.utils.warn, which is silent at the log level that batch scripts set.
+        warnings.warn("\n".join(log.notes), RuntimeWarning, stacklevel=2)
+    return samples.inst, log
+
+
+def _check_model(model: object, settings: Settings) -> None:
+    if model is not None and not isinstance(model, Model):
+        raise TypeError(
+            f"model must come from eegcomplete.fit or read_model; got {type(model).__name__}."
+        )
+    if model is not None and not settings.prior:
+        raise ValueError("A model is a prior. Leave out either model or prior=False.")
+
+
+def _lost_on_loading(inst: Recording, loaded: Recording) -> list[str]:
+    if not isinstance(inst, mne.BaseEpochs):
+        return []
+    lost = np.setdiff1d(inst.selection, loaded.selection)
+    if len(lost) == 0:
+        return []
+    reasons = sorted({reason for number in lost for reason in loaded.drop_log[number]})
+    return [
+        f"MNE dropped {wording.counted(len(lost), 'epoch')} on loading, before any repair "
+        f"({wording.listing(reasons)}). To keep damaged trials, repair the Raw and then epoch it."
+    ]
+
+
+def _fill(
+    samples: Samples, found: Survey, settings: Settings, rank: Any, model: Model | None
+) -> RepairLog:
+    """Fill each electrode type in place, and return the log of the samples."""
+    # Whatever can refuse the call comes before the first write.
+    ranks = {kind: options.checked_rank(rank, settings.method, kind) for kind in found.groups}
+    priors = model.match(samples, found) if model else {}
+    faulty = faulty_references(samples, found)
+    with touchup.set_aside(samples, found.caused_by(*_VALUED)) as restore:
+        outcomes = {
+            kind: _mend(samples, found, kind, replace(settings, rank=ranks[kind]), priors.get(kind))
+            for kind in found.groups
+        }
+        log = _gather(samples, found, outcomes, faulty)
+        restore(Runs.union(*log.left.values()))
+    touchup.close_holes(samples, found.holes)
+    touchup.unclip(samples, found.rails, found.caused_by("rail"))
+    log.settings.update(asdict(settings), version=__version__, model=model is not None)
+    if any(given != "auto" for given in ranks.values()):
+        log.settings["rank"] = "given"
+    return log
+
+
+def _mend(samples: Samples, found: Survey, kind: str, settings: Settings, prior: Any) -> Outcome:
+    track = found.track(samples, kind)
+    if track.missing.length.sum() < track.n_channels * track.n_times:
+        with progress(f"Repairing {kind}") as report:
+            return mend(track, settings, prior, report)
+    touchup.close_holes(samples, samples.layout.whole(found.groups[kind]))
+    none, left = np.empty(0), {Reason.UNKNOWN_CHANNEL: track.missing}
+    std = none if settings.uncertainty else None
+    return Outcome(Runs(), none, left, std, (), 0, none.astype(int), none, none, True)
+
+
+def _gather(
+    samples: Samples, found: Survey, outcomes: dict[str, Outcome], faulty: list[int]
+) -> RepairLog:
+    """Put the types' outcomes together, and take back the fills of faulty references."""
+    layout, parts = samples.layout, list(outcomes.values())
+    refused = layout.whole(faulty)
+    left = {verdict.FAULTY_REFERENCE: refused}
+    fills, fits, rebuilt = [], {}, []
+    for kind, part in outcomes.items():
+        rows = found.groups[kind]
+        fills.append(part.repaired.put(rows))
+        rebuilt += [row for row in rows[part.rebuilt] if row not in faulty]
+        for reason, runs in part.unrepaired.items():
+            left[str(reason)] = left.get(reason, Runs()) | (runs.put(rows) - refused)
+        rank = tuple(map(int, part.rank))
+        fits[kind] = Fit(
+            rows,
+            rank,
+            int(part.data_rank),
+            part.component_power,
+            part.history,
+            bool(part.converged),
+        )
+    channel = np.concatenate([runs.channel for runs in fills])
+    order = np.argsort(channel, kind="stable")
+    order = order[~np.isin(channel[order], faulty)]
+    deviations = None
+    if stds := [part.std for part in parts if part.std is not None]:
+        length = np.concatenate([runs.length for runs in fills])
+        start = np.cumsum(length) - length
+        deviations = np.concatenate(stds)[expand(start[order], length[order])]
+    return RepairLog(
+        layout=layout,
+        settings={},
+        causes=found.causes,
+        filled=Runs.union(*fills) - refused,
+        errors=np.concatenate([part.error for part in parts])[order],
+        left={reason: runs for reason, runs in left.items() if runs},
+        fits=fits,
+        rebuilt=layout.names(sorted(rebuilt)),
+        deviations=deviations,
+    )
+
+
+def _settle(samples: Samples, found: Survey, log: RepairLog, settings: Settings) -> RepairLog:
+    """Leave the recording's bookkeeping true, and complete the log."""
+    inst, layout = samples.inst, samples.layout
+    marked = verdict.decide(layout, found, Runs.union(*log.left.values()))
+    unobserved = verdict.unobserved_latencies(layout, found, log.filled)
+    notes = verdict.explain(layout, log.left, marked, settings) + found.notes
+    if len(unobserved):
+        notes.append(
+            f"No epoch observed {wording.counted(len(unobserved), 'sample')} from "
+            f"{unobserved[0]:.4g} to {unobserved[-1]:.4g} s. They were filled from the times "
+            "around them, so do not measure an evoked response there."
+        )
+    if not all(fit.converged for fit in log.fits.values()):
+        notes.append("The solver stopped short of its tolerance. Check the fills with validate.")
+    if not touchup.rebaseline(samples, log.filled, found.missing, found.rows):
+        notes.append(
+            "Damaged samples went into the baseline correction, so baseline is now None. "
+            f"Call apply_baseline({inst.baseline}) again."
+        )
+        inst.baseline = None
+    notes += verdict.mark(samples, found, marked)
+    lost = np.union1d(found.rejected, marked.dropped)
+    log = replace(
+        log,
+        fits={kind: _recounted(samples, found, log, kind) for kind in log.fits},
+        bads=layout.names(marked.bads),
+        selection=np.setdiff1d(np.arange(layout.shape[0]), lost) if layout.epoch else None,
+        unobserved=unobserved,
+        notes=tuple(notes),
+    )
+    if log.filled:
+        line = f"eegcomplete {__version__} ({settings.method}): {wording.headline(log)}"
+        inst.info["description"] = "\n".join(filter(None, [inst.info["description"], line]))
+    return log
+
+
+def _recounted(samples: Samples, found: Survey, log: RepairLog, kind: str) -> Fit:
+    """Return a fit whose data rank allows for channels that turned bad or were not picked."""
+    layout, fit = samples.layout, log.fits[kind]
+    good = ~np.isin(layout.ch_names, [*samples.inst.info["bads"], *log.rebuilt])
+    good &= np.array(layout.ch_types) == kind
+    good[found.zero + found.stepped] = False
+    picked = np.count_nonzero(good[fit.rows])
+    return replace(fit, data_rank=int(min(fit.data_rank, picked) + good.sum() - picked))

@@ -1,0 +1,110 @@
+"""Samples at the limit of an amplifier or converter."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from .runs import Runs
+from .scan import Scan, Source
+
+_EVIDENCE = np.log(1e7)  # odds against chance; a recording has some hundred extremes to test
+_RIM = 0.05  # of a channel's range: a converter that wraps can stick just inside its extremes
+_BRIEF = 0.5  # seconds; a longer stay is a loose electrode and not the top of a wave
+
+
+@dataclass(frozen=True, eq=False)
+class Rail:
+    """One limit of one channel.
+
+    Attributes
+    ----------
+    level : float
+        The value at the limit.
+    side : int
+        1 for the upper limit, -1 for the lower.
+    runs : Runs
+        The samples at the limit.
+    peaks : Runs
+        Those of them that cut off a brief peak, so that the truth lies at or beyond ``level``.
+    """
+
+    level: float
+    side: int
+    runs: Runs
+    peaks: Runs
+
+
+def find_rails(source: Source, seen: Scan, row: int, spoilt: np.ndarray) -> list[Rail]:
+    """Return a channel's rails. ``spoilt`` marks the cells whose extremes may not be signal."""
+    low, high = seen.low[row], seen.high[row]
+    bottom, top = np.fmin.reduce(low), np.fmax.reduce(high)
+    if not bottom < top:
+        return []
+    sides = {bottom: -1, top: 1}
+    if (high > low)[~spoilt].any():
+        sides = {np.nanmin(low[~spoilt]): -1, np.nanmax(high[~spoilt]): 1} | sides
+    stuck = {}
+    for level in _recurring(seen, row):
+        if level != 0 and min(level - bottom, top - level) < _RIM * (top - bottom):
+            stuck[level] = 1 if top - level < level - bottom else -1
+    rails = []
+    for level, side in (sides | stuck).items():
+        start, stop, flanks = _stays(source, seen, row, level)
+        if level in stuck or _is_cut(source.sample[row], level, stop - start, flanks):
+            brief = stop - start <= _BRIEF * source.sfreq
+            peak = brief & _is_approached(source.sample[row], level, flanks)
+            runs = Runs.of(row, start, stop)
+            rails.append(Rail(level, side, runs, Runs.of(row, start[peak], stop[peak])))
+    return rails
+
+
+def _recurring(seen: Scan, row: int) -> list[float]:
+    """Return the values that a channel holds on several separate occasions."""
+    own = seen.held[0] == row
+    levels, which = np.unique(seen.levels[own], return_inverse=True)
+    occasions = Runs.of(which, *seen.held[1:, own])
+    return levels[np.bincount(occasions.channel, minlength=len(levels)) > 2].tolist()
+
+
+def _stays(
+    source: Source, seen: Scan, row: int, level: float
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return start and stop of each stay at a level, and the two values on each side of it."""
+    parts = [np.empty((0, 6))]
+    for start, stop in seen.stretches((seen.low[row] <= level) & (level <= seen.high[row])):
+        start = max(start - 2, 0)
+        values = source.block(start, stop + 2, np.array([row]))[0]
+        ends = np.flatnonzero(np.diff(values == level, prepend=False, append=False)).reshape(-1, 2)
+        padded = np.r_[np.nan, np.nan, np.where(np.isinf(values), np.nan, values), np.nan, np.nan]
+        parts.append(np.hstack([ends + start, padded[ends[:, [0, 0, 1, 1]] + [0, 1, 2, 3]]]))
+    table = np.concatenate(parts)
+    return table[:, 0].astype(np.int64), table[:, 1].astype(np.int64), table[:, 2:]
+
+
+def _is_cut(sample: np.ndarray, level: float, lengths: np.ndarray, flanks: np.ndarray) -> bool:
+    """Tell a clipped peak from a round one in coarse steps, by the slope that leads into it."""
+    if not (lengths > 2).any():
+        return False
+    steps = np.abs(np.diff(np.where(sample == level, np.nan, sample)))
+    steps = steps[np.isfinite(steps)]
+    if not steps.any():
+        return False
+    slopes = np.fmin(*np.abs(flanks[:, [0, 3]] - level).T) / 2
+    with np.errstate(divide="ignore"):
+        by_rounding = 2 * steps[steps > 0].min() / slopes
+    by_habit = (np.count_nonzero(steps == 0) + 1) / len(steps)
+    tie = np.fmin(np.maximum(by_rounding, by_habit), 1)
+    return bool(-((lengths - 1) * np.log(tie)).sum() > _EVIDENCE)
+
+
+def _is_approached(sample: np.ndarray, level: float, flanks: np.ndarray) -> np.ndarray:
+    """Tell for each stay whether the signal ran into the level, rather than jumped to it."""
+    sample = np.where(sample == level, np.nan, sample)
+    steps = np.abs(np.diff(sample))
+    if not np.isfinite(steps).any():
+        return np.zeros(len(flanks), bool)
+    usual = max(10 * np.nanmedian(steps), abs(level - np.nanmedian(sample)) / 2)
+    inner, outer = flanks[:, [1, 2]], flanks[:, [0, 3]]
+    return ~(np.abs(inner - level) > np.fmax(usual, 4 * np.abs(inner - outer))).any(axis=1)
