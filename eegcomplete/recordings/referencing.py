@@ -14,7 +14,7 @@ from .finding import Survey
 from .samples import Samples
 from .wording import listing
 
-_UNLIKE = 30  # the factor by which two runs of one sitting do not differ
+_UNLIKE = 30  # a factor by which the amplitudes of one sitting do not differ
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,8 +68,9 @@ class Signature:
         if not all(spread.trace() > 0 for spread in spreads):
             return ""
         low, high = sorted(map(reference.common_share, spreads))
-        if len(common) > 3 and high > _UNLIKE * low and (self._anchors() or other._anchors()):
-            return "their reference differs: only one has an average reference"
+        limit = 10 if self.rereferenced == other.rereferenced else 3
+        if len(common) > 3 and high > limit * low and (self._anchors() or other._anchors()):
+            return "their reference differs: their channels share unlike amounts of signal"
         small, large = sorted(spread.trace() ** 0.5 for spread in spreads)
         if large > _UNLIKE * small:
             return f"one is {large / small:.2g} times as large; check their units and filters"

@@ -72,11 +72,18 @@ def lost_by_timestamps(timestamps: np.ndarray, sfreq: float) -> np.ndarray:
     """
     delay = (timestamps - timestamps[0]) * sfreq - np.arange(len(timestamps))
     _check_clock(delay, sfreq)
-    delay -= _drift(delay, sfreq) * np.arange(len(delay))
-    steps = np.diff(delay)
-    if np.abs(steps - np.rint(steps)).max() < 0.4 and steps.min() > -0.5:
-        return np.rint(steps).astype(np.int64)
-    return _lasting_steps(delay, max(16, round(_WINDOW * sfreq)))
+    steps = np.diff(delay) + 1
+    if np.abs(steps - np.rint(steps)).max() < 0.4 and steps.min() > 0.5:
+        single = steps[steps < 1.5]
+        return np.rint(steps / (single.mean() if len(single) else 1)).astype(np.int64) - 1
+    window = max(16, round(_WINDOW * sfreq))
+    for reach in (window // 8, window // 4, window):  # look further as the drift becomes known
+        calm, places = _candidates(delay, window)
+        places, sizes = _confirmed(delay, places, reach)
+        delay -= _drift(calm, places) * np.arange(len(delay))
+    lost = np.zeros(len(steps), np.int64)
+    lost[places - 1] = sizes
+    return lost
 
 
 def _check_clock(delay: np.ndarray, sfreq: float) -> None:
@@ -95,46 +102,63 @@ def _check_clock(delay: np.ndarray, sfreq: float) -> None:
         )
 
 
-def _drift(delay: np.ndarray, sfreq: float) -> float:
-    """Return the clock's gain in samples a sample, from half seconds in which nothing was lost."""
-    size = max(4, round(sfreq / 2))
-    blocks = delay[: len(delay) // size * size].reshape(-1, size)
-    if len(blocks) < 8:
-        return 0.0
-    rises = np.diff(np.quantile(blocks, 0.2, axis=1))
-    low, usual = np.quantile(rises, [0.1, 0.4])
-    drift = rises[np.abs(rises - usual) <= max(0.5, 4 * (usual - low))].mean() / size
-    return float(drift) if abs(drift) < 0.02 else 0.0
-
-
-def _lasting_steps(delay: np.ndarray, window: int) -> np.ndarray:
-    """Return the whole steps of the floor under a jittery delay."""
+def _candidates(delay: np.ndarray, window: int) -> tuple[np.ndarray, np.ndarray]:
+    """Return the delay with late bursts cut down, and the samples before which it may step up."""
     from scipy.ndimage import maximum_filter1d, minimum_filter1d
 
+    # No sample is stamped early, so the floor under the coming delays rises exactly at a loss.
     floor = minimum_filter1d(delay, window, mode="nearest", origin=-(window // 2))
-    jitter = np.subtract(*np.quantile(delay - floor, [0.75, 0.25])) / 1.35
-    apart = int(np.clip((6 * jitter) ** 2, 1, window // 4))  # samples that tell a level
-    rises = np.diff(floor)
-    places = np.flatnonzero((rises > 0.25) & (rises == maximum_filter1d(rises, 2 * apart - 1))) + 1
-    places = places[(places >= apart) & (places <= len(delay) - apart)]
+    calm = np.minimum(delay, floor + np.quantile(delay - floor, 0.95))
+    jumps = np.diff(floor, prepend=floor[0])
+    width, shifts = _mean_shifts(calm, window // 2)
+    plain = (jumps > 1.5) & (jumps == maximum_filter1d(jumps, min(2 * width, 16) + 1))
+    # A loss that is no larger than the jitter shows only in the mean.
+    faint = (shifts > 0.5) & (shifts == maximum_filter1d(shifts, 2 * width + 1))
+    places = np.flatnonzero(plain | (faint & ~maximum_filter1d(plain, 2 * width + 1)))
+    return calm, places[(places >= width) & (places <= len(delay) - width)]
+
+
+def _mean_shifts(delay: np.ndarray, widest: int) -> tuple[int, np.ndarray]:
+    """Return the least width that averages the jitter out, and the mean after less that before."""
+    total, best = np.r_[0, np.cumsum(delay)], (np.inf, 1, np.zeros(len(delay)))
+    for power in range(1, min(widest, len(delay) // 4).bit_length()):
+        width = 1 << power
+        means = (total[width:] - total[:-width]) / width
+        shifts = means[width:] - means[:-width]
+        noise = np.diff(np.quantile(shifts, [0.02, 0.5]))[0] / 2  # losses widen only the top
+        if noise < best[0]:
+            best = noise, width, np.pad(shifts, (width, width - 1))
+        if noise < 0.1:
+            break
+    return best[1:]
+
+
+def _confirmed(delay: np.ndarray, places: np.ndarray, reach: int) -> tuple[np.ndarray, np.ndarray]:
+    """Return the places at which the delay rises by whole samples and stays, and by how many."""
     while True:
         edges = np.r_[0, places, len(delay)]
+        stretches = zip(edges, edges[1:], edges[2:], strict=False)
         sizes = np.array(
             [
-                _step(delay[max(a, b - window) : b], delay[b : min(c, b + window)], jitter)
-                for a, b, c in zip(edges, edges[1:], edges[2:], strict=False)
+                _rise(delay[max(a, b - reach) : b], delay[b : min(c, b + reach)])
+                for a, b, c in stretches
             ],
             np.int64,
         )
         if sizes.all():
-            break
+            return places, sizes
         places = places[sizes > 0]
-    lost = np.zeros(len(rises), np.int64)
-    lost[places - 1] = sizes
-    return lost
 
 
-def _step(before: np.ndarray, after: np.ndarray, jitter: float) -> int:
+def _rise(before: np.ndarray, after: np.ndarray) -> int:
     """Return the whole rise between two stretches, or 0 if jitter can explain it."""
-    rise = np.quantile(after, 0.3) - np.quantile(before, 0.3)
-    return round(rise) if rise > 5 * jitter * np.sqrt(1 / len(before) + 1 / len(after)) else 0
+    levels = np.array([np.quantile(part, [0.1, 0.5]) for part in (before, after)])
+    rise, jitter = levels[1, 0] - levels[0, 0], np.diff(levels).min()
+    return round(rise) if rise > 4 * jitter * np.sqrt(1 / len(before) + 1 / len(after)) else 0
+
+
+def _drift(delay: np.ndarray, places: np.ndarray) -> float:
+    """Return the clock's gain in samples a sample: the slope within the stretches between losses."""
+    edges = np.r_[0, places, len(delay)]
+    times = np.arange(len(delay)) - np.repeat((edges[:-1] + edges[1:] - 1) / 2, np.diff(edges))
+    return float(times @ delay / max(times @ times, 1))

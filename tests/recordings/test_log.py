@@ -1,0 +1,135 @@
+"""The log's tables, words and files."""
+
+import pickle
+
+import h5py
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+from eegcomplete import find_missing, read_log, read_model, repair
+from eegcomplete.recordings.files import atomic
+
+ODD = "<b>Ω & $x$</b>"
+
+
+@pytest.fixture(scope="module")
+def case(make_raw):
+    raw = make_raw().crop(1).rename_channels({"Pz": ODD})
+    raw.info["bads"] = [ODD]
+    raw[0, 100:150] = raw[:, 900:950] = np.nan
+    raw[1, 300:330] = 0
+    with pytest.warns(RuntimeWarning):
+        return raw, repair(raw, uncertainty=True)[1]
+
+
+def test_spans_give_cause_and_status(case):
+    raw, log = case
+    table = log.spans()
+    own = table[table["channel"] == raw.ch_names[0]]
+    assert own[["start", "stop", "onset", "duration", "cause", "status"]].tolist() == [
+        (100, 150, 1.0, 0.5, "nan", "repaired"),
+        (900, 950, 9.0, 0.5, "nan", "long gap"),
+    ]
+    assert_allclose(own["expected_error"], [log.expected_error[raw.ch_names[0]], np.nan])
+    assert set(table["cause"]) == {"nan", "flat", "bad channel"}
+    assert (table["stop"] - table["start"]).sum() == find_missing(raw).sum()
+
+
+def test_shares_and_uncertainty(case):
+    _, log = case
+    assert_allclose(list(log.share_by_channel().values()), log.repaired.mean(1))
+    assert_array_equal(log.std > 0, log.repaired)
+    assert_array_equal(np.isnan(log.std), log.unrepaired)
+    assert_array_equal(log.std_between(120, 920), log.std[:, 120:920])
+
+
+def test_epochs_by_condition(epochs):
+    is_target = epochs.events[:, 2] == epochs.event_id["target"]
+    log = repair(epochs, missing=[["Pz"] if target else [] for target in is_target])[1]
+    assert log.share_by_condition() == {"standard": 0, "target": 1 / 16}
+    assert_array_equal(log.spans()["epoch"], np.flatnonzero(is_target))
+    assert "20 of 20 epochs were kept" in log.methods()
+    with pytest.raises(ValueError, match="uncertainty=True"):
+        _ = log.std
+    with pytest.raises(ValueError, match="spans"):
+        log.to_annotations()
+
+
+@pytest.mark.parametrize("date", [None, 1e9])
+def test_annotations_mark_the_repaired_samples(raw, date):
+    raw.set_meas_date(date).crop(2)
+    raw[0, 100:150] = raw[:, 900:902] = np.nan
+    repaired, log = repair(raw)
+    repaired.set_annotations(log.to_annotations())
+    assert_array_equal(find_missing(repaired, annotations="repaired"), log.repaired)
+
+
+def test_words_hold_the_real_figures(case):
+    _, log = case
+    share = f"{100 * log.repaired.mean():.3g}%"
+    for text in (str(log), repr(log), log.methods(), log._repr_html_()):
+        assert share in text
+    assert ODD in str(log)
+    assert f"{max(log.expected_error.values()):.2f}" in log.methods()
+    assert "<b>" not in log._repr_html_()
+    assert "&lt;b&gt;Ω &amp;" in log._repr_html_()
+
+
+def test_a_log_of_nothing(raw, tmp_path):
+    repair(raw)[1].save(tmp_path / "log.h5")
+    log = read_log(tmp_path / "log.h5")
+    assert (len(log.spans()), len(log.to_annotations())) == (0, 0)
+    assert "none were found" in log.methods()
+
+
+def test_round_trip(case, tmp_path):
+    _, log = case
+    log.save(tmp_path / "log.h5")
+    for again in (read_log(tmp_path / "log.h5"), pickle.loads(pickle.dumps(log))):
+        assert (str(again), again.methods()) == (str(log), log.methods())
+        assert (again.layout, again.settings) == (log.layout, log.settings)
+        assert (again.causes, again.left, again.filled) == (log.causes, log.left, log.filled)
+        assert_array_equal(again.std, log.std)
+        assert_array_equal(again.fits["eeg"].history, log.fits["eeg"].history)
+
+
+def test_nothing_is_overwritten_unasked_or_left_half_written(case, tmp_path):
+    path = tmp_path / "log.h5"
+    path.write_text("precious")
+    with pytest.raises(FileExistsError, match="overwrite"):
+        case[1].save(path)
+
+    def interrupted():
+        with atomic(path, overwrite=True) as draft:
+            draft.write_text("half")
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        interrupted()
+    assert [file.read_text() for file in tmp_path.iterdir()] == ["precious"]
+    case[1].save(path, overwrite=True)
+    assert read_log(path).rebuilt == (ODD,)
+    with pytest.raises(FileNotFoundError, match="folder"):
+        case[1].save(tmp_path / "absent" / "log.h5")
+
+
+def test_wrong_files_are_named_as_such(case, tmp_path):
+    path = tmp_path / "log.h5"
+    case[1].save(path)
+    whole = path.read_bytes()
+    with pytest.raises(ValueError, match=r"not an eegcomplete model \(found: eegcomplete log"):
+        read_model(path)
+    with h5py.File(path, "r+") as file:
+        file.attrs["version"] = 2
+    with pytest.raises(ValueError, match=r"newer.*Upgrade"):
+        read_log(path)
+    for content in (whole[: len(whole) // 2], b"", b"channel,onset\n"):
+        path.write_bytes(content)
+        with pytest.raises(ValueError, match="truncated, damaged or not"):
+            read_log(path)
+    h5py.File(path, "w").close()
+    with pytest.raises(ValueError, match="another program's"):
+        read_log(path)
+    with pytest.raises(FileNotFoundError):
+        read_log(tmp_path / "absent.h5")
