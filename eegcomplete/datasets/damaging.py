@@ -3,24 +3,23 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import TypeVar
 
-import mne
 import numpy as np
 
+from ..recordings.channels import group
+from ..recordings.layout import Recording
+from ..recordings.samples import Samples, loaded
 from ..signals.damage import draw_damage
 from ..signals.runs import Runs
 
-Inst = TypeVar("Inst", mne.io.BaseRaw, mne.BaseEpochs, mne.Evoked)
-
 
 def damage(
-    inst: Inst,
+    inst: Recording,
     kind: str | Sequence[str] | Mapping[str, float] = "spans",
     *,
     share: float | None = None,
     random_state: int | None = 0,
-) -> tuple[Inst, np.ndarray]:
+) -> tuple[Recording, np.ndarray]:
     """Return a copy in which samples of the EEG, ECoG, sEEG and DBS channels are NaN.
 
     Parameters
@@ -52,29 +51,18 @@ def damage(
     missing : ndarray of bool
         True where a sample was hidden; shaped like the data of all channels.
     """
-    if not isinstance(inst, mne.io.BaseRaw | mne.BaseEpochs | mne.Evoked):
-        raise TypeError(f"inst must be Raw, Epochs or Evoked; got {type(inst).__name__}.")
-    damaged = inst.copy() if isinstance(inst, mne.Evoked) else inst.copy().load_data()
-    picks = mne.pick_types(inst.info, eeg=True, ecog=True, seeg=True, dbs=True, exclude=())
-    if not len(picks):
-        raise ValueError("There is no EEG, ECoG, sEEG or DBS channel: see set_channel_types.")
-    epoch = len(damaged.times) if isinstance(damaged, mne.BaseEpochs) else None
-    n_times = len(damaged.times) * (len(damaged) if epoch else 1)
+    samples = Samples(loaded(inst, copy=True))
+    damaged, layout = samples.inst, samples.layout
+    rows = np.sort(np.concatenate(list(group(inst.info, None).values())))
     names = [kind] if isinstance(kind, str) else list(kind)
     shares = kind if isinstance(kind, Mapping) else dict.fromkeys(names, share)
 
     rng = np.random.default_rng(random_state)
-    shape, sfreq = (len(picks), n_times), inst.info["sfreq"]
+    shape, sfreq, epoch = (len(rows), layout.n_times), layout.sfreq, layout.epoch
     parts = [draw_damage(k, shape, sfreq, rng, share=shares[k], epoch=epoch) for k in names]
-    missing = Runs.union(*parts).put(picks).to_mask(len(inst.ch_names), 0, n_times)
-    dead = [name for name, row in zip(inst.ch_names, missing, strict=True) if row.all()]
-    if epoch:
-        missing = missing.reshape(len(missing), -1, epoch).swapaxes(0, 1)
-    damaged.apply_function(
-        lambda data: np.where(missing[..., picks, :], np.nan, data),
-        picks=picks,
-        channel_wise=False,
-        verbose=False,
-    )
+    missing = Runs.union(*parts).put(rows)
+    for some, start, values, mask in samples.blocks(missing):
+        samples.write(some, start, np.where(mask, np.nan, values))
+    dead = layout.names(missing.channel[missing.length == layout.n_times])
     damaged.info["bads"] = list(dict.fromkeys([*inst.info["bads"], *dead]))
-    return damaged, missing
+    return damaged, layout.mask(missing)
