@@ -5,6 +5,7 @@ from .completion import Completion, ConvergenceWarning, UndeterminedWarning, com
 from .cp import CP
 from .folding import Folding
 from .from_start import decompose, refine
+from .nrank import n_rank
 from .tt import TensorTrain
 from .tucker import Tucker
 
@@ -18,6 +19,7 @@ __all__ = [
     "UndeterminedWarning",
     "complete",
     "decompose",
+    "n_rank",
     "refine",
     "unobserved_slices",
 ]

@@ -49,6 +49,11 @@ def mode_inner(first: np.ndarray, second: np.ndarray, mode: int) -> np.ndarray:
     return columns @ (columns if second is first else unfold(second, mode)).T
 
 
+def spectra(tensor: np.ndarray) -> list[np.ndarray]:
+    """Return the singular values of each unfolding."""
+    return [np.linalg.svd(unfold(tensor, mode).T, compute_uv=False) for mode in range(tensor.ndim)]
+
+
 def khatri_rao(matrices: Sequence[np.ndarray]) -> np.ndarray:
     """Return the column-wise Kronecker product."""
     return reduce(lambda a, b: (a[:, None] * b).reshape(len(a) * len(b), -1), matrices)
@@ -108,7 +113,7 @@ def reject(vectors: np.ndarray, basis: np.ndarray) -> np.ndarray:
 
 
 def turn_basis(
-    basis: np.ndarray, triangle: np.ndarray, gradient: np.ndarray, gram: np.ndarray
+    basis: np.ndarray, triangle: np.ndarray, gradient: np.ndarray, gram: np.ndarray, damping: float
 ) -> np.ndarray:
     """Return the Gauss-Newton step for a factor ``basis @ triangle``, were nothing missing.
 
@@ -119,5 +124,5 @@ def turn_basis(
     power, axes = np.linalg.eigh(triangle @ gram @ triangle.T)
     rotation = axes.T @ triangle
     pull = reject(gradient @ rotation.T, basis)
-    floor = 1e-15 * power[-1] + np.finfo(float).tiny
+    floor = damping + 1e-15 * power[-1] + np.finfo(float).tiny
     return pull / (np.abs(power) + np.linalg.norm(pull, axis=0) + floor) @ rotation

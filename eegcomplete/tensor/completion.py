@@ -45,8 +45,9 @@ class Completion:
         estimates the observed entries. The nuclear-norm methods have none.
     converged : bool
     loss : ndarray
-        After each iteration at the final rank, the relative error on the observed entries. The
-        nuclear-norm methods fit those exactly, and give the value held against `tol`.
+        After each iteration at the final rank, the relative error on the observed entries (for
+        CP, raised by its restraint on large terms). The nuclear-norm methods fit those entries
+        exactly, and give the value held against `tol`.
     held_out_error : float or None
         The relative error on the entries that chose the rank, if any did.
     """
@@ -120,10 +121,12 @@ def complete(
     fold : int, sequence of int or None
         Axes to fold into one mode for each scale while fitting; see `Folding`.
     max_iter : int
-        The most iterations at the final rank.
+        The most iterations at any one rank.
     tol : float or None
-        Tucker, TT and CP stop when iterations lower the cost by less than this share (default
-        1e-6). The others stop when the estimate changes by less (default 1e-4).
+        Tucker, TT and CP stop when iterations lower the cost by less than this share of it, or at
+        a relative error below ``min(tol, 1e-6)``. The default is 1e-6, and with ``"auto"`` the
+        1e-3 at which the rank was judged. The others stop when the estimate changes by less:
+        by default 1e-4 for ``"fbcp"`` and 1e-5 for the nuclear norms.
     random_state : int, Generator or None
         Seeds the start and the held-out entries.
 
@@ -141,15 +144,16 @@ def complete(
     """
     _check_options(method, max_iter, tol)
     solver = METHODS[method]
-    tol = solver.tol if tol is None else tol
-    values, known = read_entries(array, missing, solver.copies(np.ndim(array)))
+    automatic = isinstance(rank, str) and rank == "auto"
+    if tol is None:
+        tol = solver.tol_with_auto if automatic else solver.tol
+    values, known = read_entries(array, missing, copies=6 + solver.copies_per_mode * np.ndim(array))
     folding = None if fold is None else Folding(values.shape, fold)
     if folding:
         values, known = folding.fold(values), folding.fold(known)
     require_observed_slices(known)
     scale = _root_mean_square(values, np.count_nonzero(known))
     rng = np.random.default_rng(random_state)
-    automatic = isinstance(rank, str) and rank == "auto"
     problem = Problem(values / scale, known, None if automatic else rank, max_iter, tol, rng)
     solution = solver.solve(problem)
     _warn(solution, problem, method)

@@ -9,7 +9,11 @@ from typing import Self
 import numpy as np
 
 from .algebra import Matrix, Shape, around, khatri_rao
-from .model import LowRank, Parts, Pullback
+from .model import LowRank, Parts, Pullback, flatten
+from .observed import Observed
+from .optimize import Cost
+
+_TINY = 1e-100
 
 
 class CP(LowRank):
@@ -58,16 +62,33 @@ class CP(LowRank):
 
         return khatri_rao(sides[0]), khatri_rao(sides[1]), pullback
 
-    def precondition(self, gradients: Parts) -> Parts:
+    def precondition(self, gradients: Parts, damping: float) -> Parts:
         grams = [factor.T @ factor for factor in self.factors]
         steps = []
-        for mode, (factor, gradient) in enumerate(zip(self.factors, gradients, strict=True)):
-            step = _divide(gradient, _product_of_others(grams, mode))
-            # Every mode can rescale a term, so each is given its share of that step only.
-            along = (step * factor).sum(0) / (np.diag(grams[mode]) + np.finfo(float).tiny)
-            kept = 1 / len(grams)
-            steps.append(step - (1 - kept) * 0 * along * factor)
+        for mode, gradient in enumerate(gradients):
+            slowing = np.diag(damping / (np.diag(grams[mode]) + _TINY))
+            steps.append(_divide(gradient, _product_of_others(grams, mode) + slowing))
         return steps
+
+    @staticmethod
+    def with_spare(shape: Shape, rank: Shape) -> Shape:
+        # With no term to spare, two often share one of the tensor's and leave another out.
+        return CP.feasible(shape, rank[0] + max(2, rank[0] // 3))
+
+    def restrained(self, cost: Cost, observed: Observed) -> Cost:
+        """Raise the cost with the sum of the terms' norms, or large terms would cancel out."""
+        chance = (1 - observed.share) * sum(self.shape) / observed.count
+        weight = 2 * np.sqrt(chance * observed.share / (observed.energy or 1.0))
+
+        def restrained(point: np.ndarray) -> tuple[float, np.ndarray]:
+            value, gradient = cost(point)
+            factors = self.at(point).factors
+            squares = np.array([(factor**2).sum(0) + _TINY for factor in factors])
+            norms = weight * np.sqrt(squares).prod(0)
+            slopes = flatten(list(map(np.multiply, factors, norms / squares)))
+            return value * (1 + norms.sum()), gradient * (1 + norms.sum()) + value * slopes
+
+        return restrained
 
     def grown(self, rank: Shape, residual: Matrix, rng: np.random.Generator) -> Self:
         def project(factors: Parts, mode: int) -> np.ndarray:

@@ -75,4 +75,4 @@ def refine(
         raise ValueError(f"The start has shape {start.shape}, but the array {values.shape}.")
     if not known.any():
         raise ValueError("Every entry is missing, so there is nothing to fit.")
-    return descend(start, observe(values, known), n_iter, tol, penalty)[0]
+    return descend(start, observe(values, known), n_iter, tol, penalty=penalty)[0]

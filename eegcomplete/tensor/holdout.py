@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+from math import ceil
+
 import numpy as np
 
 from .algebra import Shape, around
+from .checks import unobserved_slices
 
 _SHARE = 0.1
 _ENOUGH = 20_000  # pieces, which fix an error to about 1%
@@ -16,16 +19,21 @@ def hold_out(known: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     Where whole fibres or long runs are missing, so are those held out: scattered entries are far
     easier to predict, and would call for ranks that say nothing about a lost fibre.
     """
-    piece = _piece(known)
-    grid = [-(-size // length) for size, length in zip(known.shape, piece, strict=True)]
-    n_pieces = np.count_nonzero(known) / np.prod(piece)
-    chosen = rng.random(grid, dtype=np.float32) < min(_SHARE, _ENOUGH / n_pieces)
+    held = _draw(known, _piece(known), rng)
+    return held if held.any() else _draw(known, (1,) * known.ndim, rng)
+
+
+def _draw(known: np.ndarray, piece: Shape, rng: np.random.Generator) -> np.ndarray:
+    corners = known[tuple(slice(None, None, length) for length in piece)]
+    seen = np.flatnonzero(corners)
+    count = min(ceil(_SHARE * len(seen)), _ENOUGH)
+    chosen = np.zeros(corners.shape, bool)
+    chosen.put(rng.choice(seen, count, replace=False), True)
     for mode, length in enumerate(piece):
         if length > 1:
             chosen = chosen.take(np.arange(known.shape[mode]) // length, mode)
     held = chosen & known
-    for mode in range(known.ndim):
-        starved = ~around(known & ~held, mode).any((0, 2))
+    for mode, starved in enumerate(unobserved_slices(held | ~known)):
         np.moveaxis(held, mode, 0)[starved] = False
     return held
 

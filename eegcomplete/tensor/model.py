@@ -64,8 +64,11 @@ class LowRank(ABC):
         """
 
     @abstractmethod
-    def precondition(self, gradients: Parts) -> Parts:
-        """Return about the steps that would cancel the gradients, were nothing missing."""
+    def precondition(self, gradients: Parts, damping: float) -> Parts:
+        """Return about the steps that would cancel the gradients, were nothing missing.
+
+        Components whose energy is below `damping` are moved more slowly than that.
+        """
 
     @abstractmethod
     def grown(self, rank: Shape, residual: Matrix, rng: np.random.Generator) -> Self:
@@ -77,6 +80,15 @@ class LowRank(ABC):
     @abstractmethod
     def truncated(self, rank: Shape) -> Self:
         """Return a close tensor of lower rank."""
+
+    @staticmethod
+    def with_spare(shape: Shape, rank: Shape) -> Shape:
+        """Return the rank from which a fit of `rank` is best approached."""
+        return rank
+
+    def restrained(self, cost: Cost, observed: Observed) -> Cost:
+        """Return the cost for a cautious fit, which must have the same zeros."""
+        return cost
 
     def scaled(self, factor: float) -> Self:
         """Return the model times a number."""
@@ -131,22 +143,40 @@ def weighted_cost(model: LowRank, observed: Observed, penalty: Penalty | None = 
     return cost
 
 
-def descend(
-    model: LowRank, observed: Observed, max_iter: int, tol: float, penalty: Penalty | None = None
-) -> tuple[LowRank, Progress]:
-    """Fit all parts at once by NCG. The loss is the cost's root, relative to that of zero."""
-    of_zero = (observed.energy or 1.0) / (2 * observed.share)
+def exact_below(tol: float) -> float:
+    """Return the relative error at which a fit has nothing left to do."""
+    return min(max(tol, 1e-14), 1e-6)
 
-    def precondition(point: np.ndarray, gradient: np.ndarray) -> np.ndarray:
-        return flatten(model.at(point).precondition(model.at(gradient).parts))
+
+def descend(
+    model: LowRank,
+    observed: Observed,
+    max_iter: int,
+    tol: float,
+    *,
+    penalty: Penalty | None = None,
+    cautious: bool = False,
+) -> tuple[LowRank, Progress]:
+    """Fit all parts at once by NCG. The loss is the cost's root, relative to that of zero.
+
+    A component that is weaker than the residual tends to settle on a few observed entries and
+    grow without bound on the missing ones. A `cautious` fit holds such components back until the
+    stronger ones have lowered the residual.
+    """
+    of_zero = (observed.energy or 1.0) / (2 * observed.share)
+    cost = weighted_cost(model, observed, penalty)
+
+    def precondition(point: np.ndarray, value: float, gradient: np.ndarray) -> np.ndarray:
+        damping = 2 * value if cautious else 0.0
+        return flatten(model.at(point).precondition(model.at(gradient).parts, damping))
 
     point, progress = minimize(
-        weighted_cost(model, observed, penalty),
+        model.restrained(cost, observed) if cautious else cost,
         flatten(model.parts),
         precondition,
         max_iter=max_iter,
         tol=tol,
-        target=max(min(tol, 1e-6), 1e-14) ** 2 * of_zero if penalty is None else -np.inf,
+        target=exact_below(tol) ** 2 * of_zero if penalty is None else -np.inf,
     )
     loss = tuple(float(np.sqrt(abs(value) / of_zero)) for value in progress.loss)
     return model.at(point), replace(progress, loss=loss)

@@ -30,7 +30,7 @@ class Observed(ABC):
         """Return the matrix shape whose rows are the first `split` modes."""
         return prod(self.shape[:split]), prod(self.shape[split:])
 
-    def best_split(self, inner: Callable[[int], int]) -> int:
+    def best_split(self, inner: Callable[[int], int] = lambda split: 1) -> int:
         """Return the cheapest split for a model whose halves have ``inner(split)`` columns."""
         sampling = min(self.share / _SPARSE_BELOW, 1.0) * prod(self.shape)
         return min(

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 Cost = Callable[[np.ndarray], tuple[float, np.ndarray]]
-Preconditioner = Callable[[np.ndarray, np.ndarray], np.ndarray]
+Preconditioner = Callable[[np.ndarray, float, np.ndarray], np.ndarray]
 
 _DECREASE, _FLATNESS = 1e-4, 0.3  # the strong Wolfe conditions
 _TRIALS = 30
@@ -49,7 +49,7 @@ def minimize(
     start : ndarray
         The first point.
     precondition : callable
-        Maps a point and its gradient to an estimate of the inverse Hessian times the gradient.
+        Maps a point, its value and its gradient to about the inverse Hessian times the gradient.
     max_iter : int
         The most line searches.
     tol : float
@@ -67,12 +67,12 @@ def minimize(
     previous, product, step = gradient, np.inf, 1.0
     loss: list[float] = []
     gains = [np.inf, np.inf]
-    while value > target and max(gains[-2:]) > tol and len(loss) < max_iter:
-        scaled = precondition(point, gradient)
+    while (value > target or not loss) and max(gains[-2:]) > tol and len(loss) < max_iter:
+        scaled = precondition(point, value, gradient)
         momentum = max(0.0, scaled @ (gradient - previous) / product)
         previous, product = gradient, scaled @ gradient
         if product <= 0:  # the gradient has vanished
-            return point, Progress(tuple(loss), 0.0, True)
+            return point, Progress((*loss, value), 0.0, True)
         direction = momentum * direction - scaled
         if direction @ gradient > -0.1 * product:
             direction = -scaled

@@ -82,7 +82,7 @@ class TensorTrain(LowRank):
 
         return lefts[-1], rights[0].T, pullback
 
-    def precondition(self, gradients: Parts) -> Parts:
+    def precondition(self, gradients: Parts, damping: float) -> Parts:
         grams = [np.ones((1, 1))]  # of all that stands to the right of each core
         for core in self.cores[:0:-1]:
             grams.insert(0, (_tall(core) @ grams[0]).reshape(len(core), -1) @ _wide(core).T)
@@ -92,7 +92,7 @@ class TensorTrain(LowRank):
             step = _tall(_times(inverse.T, gradient))
             if len(steps) + 1 < len(self.cores):
                 basis, triangle = np.linalg.qr(_tall(_times(triangle, core)))
-                step = turn_basis(basis, triangle, step, gram)
+                step = turn_basis(basis, triangle, step, gram, damping)
             steps.append(_times(inverse, step.reshape(core.shape)))
         return steps
 

@@ -83,14 +83,14 @@ class Tucker(LowRank):
 
         return lefts[0].reshape(-1, len(identity)), rights[0].reshape(-1, len(identity)), pullback
 
-    def precondition(self, gradients: Parts) -> Parts:
+    def precondition(self, gradients: Parts, damping: float) -> Parts:
         bases, triangles = zip(*map(np.linalg.qr, self.factors), strict=True)
         inverses = [np.linalg.inv(triangle) for triangle in triangles]
         core = mode_products(self.core, triangles)
         steps = []
         for mode, inverse in enumerate(inverses):
             gram = inverse @ mode_inner(core, core, mode) @ inverse.T
-            steps.append(turn_basis(bases[mode], triangles[mode], gradients[mode], gram))
+            steps.append(turn_basis(bases[mode], triangles[mode], gradients[mode], gram, damping))
         return [*steps, mode_products(gradients[-1], [each @ each.T for each in inverses])]
 
     def _orthonormal(self) -> tuple[Parts, np.ndarray]:
