@@ -119,7 +119,11 @@ class Survey:
 
     def track(self, samples: Samples, kind: str) -> Track:
         """Return one electrode type for the signal layer."""
-        rows, layout = self.groups[kind], samples.layout
+        return self.track_of(samples, self.groups[kind])
+
+    def track_of(self, samples: Samples, rows: np.ndarray) -> Track:
+        """Return any channels for the signal layer."""
+        layout = samples.layout
         return Track(
             read=lambda start, stop: samples.read(rows, start, stop),
             write=lambda some, start, values: samples.write(rows[some], start, values),

@@ -184,6 +184,8 @@ class Editor:
         done = np.isin(rows, np.r_[self.treated, self.idle] if dropout else self.treated)
         if not done.any() or not key(description).startswith("bad"):
             return False
+        if done.all() and (dropout or not self.unrepaired):
+            return True
         span = Runs.of(rows[done], mark.start, mark.stop)
         rest = Runs.of(rows[~done], mark.start, mark.stop)
         if key(description).startswith("bad_acq_skip"):

@@ -10,9 +10,10 @@ import mne
 import numpy as np
 
 from .. import __version__
+from ..signals.bridge import bridge_track
 from ..signals.mend import mend
 from ..signals.runs import Runs, expand
-from ..signals.track import Outcome, Reason, Settings
+from ..signals.track import Outcome, Settings, Track
 from . import options, touchup, verdict, wording
 from .finding import DETECT, Search, Survey, opened, require_signal, survey
 from .layout import Recording
@@ -21,9 +22,6 @@ from .model import Model
 from .progress import progress
 from .referencing import faulty_references
 from .samples import Samples
-
-# Samples that are missing for these causes hold values that somebody may still want.
-_VALUED = ("bad channel", "annotation", "event", "given", "glitch")
 
 
 def repair(
@@ -170,36 +168,37 @@ def _fill(
     ranks = {kind: options.checked_rank(rank, settings.method, kind) for kind in found.groups}
     priors = model.match(samples, found) if model else {}
     faulty = faulty_references(samples, found)
-    with touchup.set_aside(samples, found.caused_by(*_VALUED)) as restore:
-        outcomes = {
-            kind: _mend(samples, found, kind, replace(settings, rank=ranks[kind]), priors.get(kind))
-            for kind in found.groups
-        }
-        log = _gather(samples, found, outcomes, faulty)
-        restore(Runs.union(*log.left.values()))
-    touchup.close_holes(samples, found.holes)
-    touchup.unclip(samples, found.rails, found.caused_by("rail"))
+    touchup.blank(samples, found.caused_by("dropout", "flat"))
+    outcomes = {}
+    for kind, rows in found.groups.items():
+        track, other = _withheld(
+            found.track(samples, kind), priors.get(kind), np.isin(rows, faulty)
+        )
+        with progress(f"Repairing {kind}") as report:
+            outcomes[kind] = mend(track, replace(settings, rank=ranks[kind]), other, report)
+    if found.holes:
+        idle = np.unique(found.holes.channel)
+        bridge_track(found.track_of(samples, idle), found.holes.take(idle))
+    log = _gather(samples, found, outcomes, faulty)
+    touchup.unclip(samples, found.rails, found.caused_by("rail") & log.filled)
     log.settings.update(asdict(settings), version=__version__, model=model is not None)
     if any(given != "auto" for given in ranks.values()):
         log.settings["rank"] = "given"
     return log
 
 
-def _mend(samples: Samples, found: Survey, kind: str, settings: Settings, prior: Any) -> Outcome:
-    track = found.track(samples, kind)
-    if track.missing.length.sum() < track.n_channels * track.n_times:
-        with progress(f"Repairing {kind}") as report:
-            return mend(track, settings, prior, report)
-    touchup.close_holes(samples, samples.layout.whole(found.groups[kind]))
-    none, left = np.empty(0), {Reason.UNKNOWN_CHANNEL: track.missing}
-    std = none if settings.uncertainty else None
-    return Outcome(Runs(), none, left, std, (), 0, none.astype(int), none, none, True)
+def _withheld(track: Track, model: Any, faulty: np.ndarray) -> tuple[Track, Any]:
+    """Hide some dead channels' positions and their place in the model, so they are not rebuilt."""
+    if model is not None:
+        prior, rows = model
+        model = prior, np.where(faulty[rows], -1, rows)
+    return replace(track, positions=np.where(faulty[:, None], np.nan, track.positions)), model
 
 
 def _gather(
     samples: Samples, found: Survey, outcomes: dict[str, Outcome], faulty: list[int]
 ) -> RepairLog:
-    """Put the types' outcomes together, and take back the fills of faulty references."""
+    """Put the types' outcomes together."""
     layout, parts = samples.layout, list(outcomes.values())
     refused = layout.whole(faulty)
     left = {verdict.FAULTY_REFERENCE: refused}
@@ -207,21 +206,12 @@ def _gather(
     for kind, part in outcomes.items():
         rows = found.groups[kind]
         fills.append(part.repaired.put(rows))
-        rebuilt += [row for row in rows[part.rebuilt] if row not in faulty]
+        rebuilt += rows[part.rebuilt].tolist()
         for reason, runs in part.unrepaired.items():
             left[str(reason)] = left.get(reason, Runs()) | (runs.put(rows) - refused)
-        rank = tuple(map(int, part.rank))
-        fits[kind] = Fit(
-            rows,
-            rank,
-            int(part.data_rank),
-            part.component_power,
-            part.history,
-            bool(part.converged),
-        )
-    channel = np.concatenate([runs.channel for runs in fills])
-    order = np.argsort(channel, kind="stable")
-    order = order[~np.isin(channel[order], faulty)]
+        ranks = tuple(map(int, part.rank)), int(part.data_rank)
+        fits[kind] = Fit(rows, *ranks, part.component_power, part.history, bool(part.converged))
+    order = np.argsort(np.concatenate([runs.channel for runs in fills]), kind="stable")
     deviations = None
     if stds := [part.std for part in parts if part.std is not None]:
         length = np.concatenate([runs.length for runs in fills])
@@ -231,7 +221,7 @@ def _gather(
         layout=layout,
         settings={},
         causes=found.causes,
-        filled=Runs.union(*fills) - refused,
+        filled=Runs.union(*fills),
         errors=np.concatenate([part.error for part in parts])[order],
         left={reason: runs for reason, runs in left.items() if runs},
         fits=fits,
@@ -246,6 +236,12 @@ def _settle(samples: Samples, found: Survey, log: RepairLog, settings: Settings)
     marked = verdict.decide(layout, found, Runs.union(*log.left.values()))
     unobserved = verdict.unobserved_latencies(layout, found, log.filled)
     notes = verdict.explain(layout, log.left, marked, settings) + found.notes
+    if len(loose := np.unique((found.caused_by("rail") & marked.spans).channel)):
+        notes.append(
+            f"At the rail beyond repair: {wording.listing(layout.names(loose))}. If the electrode "
+            "was loose, the samples between those stretches are no EEG either; annotate them, or "
+            'add it to info["bads"].'
+        )
     if len(unobserved):
         notes.append(
             f"No epoch observed {wording.counted(len(unobserved), 'sample')} from "

@@ -1,10 +1,6 @@
-"""What is done to the samples after the fill: originals kept, peaks unclipped, baselines true."""
+"""What is done to the samples around the fill: fillers blanked, peaks unclipped, baselines true."""
 
 from __future__ import annotations
-
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from tempfile import SpooledTemporaryFile
 
 import numpy as np
 
@@ -13,47 +9,11 @@ from ..signals.rails import Rail
 from ..signals.runs import Runs
 from .samples import Samples
 
-_IN_MEMORY = 1 << 24  # bytes; the originals of dead channels can be too many to hold
 
-
-@contextmanager
-def set_aside(samples: Samples, runs: Runs) -> Iterator[Callable[[Runs], None]]:
-    """Keep the values of some samples, and yield a function that puts some of them back.
-
-    A noisy channel that could not be repaired is still a measurement, and must not be lost.
-    """
-    with SpooledTemporaryFile(_IN_MEMORY) as store:
-        for _, _, values, mask in samples.blocks(runs):
-            store.write(values[mask].data)
-
-        def restore(wanted: Runs) -> None:
-            if not wanted & runs:
-                return
-            store.seek(0)
-            for rows, start, values, mask in samples.blocks(runs):
-                old = values.copy()
-                old[mask] = np.frombuffer(store.read(8 * int(mask.sum())))
-                back = wanted.to_mask(samples.layout.n_channels, start, start + mask.shape[1])[rows]
-                usable = back & mask & np.isfinite(old)
-                for row in np.flatnonzero(usable.any(axis=1)):
-                    values[row] = _bridged(np.where(back[row], old[row], values[row]))
-                samples.write(rows, start, values)
-
-        yield restore
-
-
-def close_holes(samples: Samples, runs: Runs) -> None:
-    """Bridge NaN with straight lines, in channels that no model describes."""
-    for rows, start, values, _ in samples.blocks(runs):
-        samples.write(rows, start, np.array([_bridged(row) for row in values]))
-
-
-def _bridged(values: np.ndarray) -> np.ndarray:
-    known = np.isfinite(values)
-    if not known.any():
-        return np.zeros_like(values)
-    values[~known] = np.interp(np.flatnonzero(~known), np.flatnonzero(known), values[known])
-    return values
+def blank(samples: Samples, runs: Runs) -> None:
+    """Turn filler values into NaN, so that they are bridged if they cannot be repaired."""
+    for rows, start, values, mask in samples.blocks(runs):
+        samples.write(rows, start, np.where(mask, np.nan, values))
 
 
 def unclip(samples: Samples, rails: list[Rail], clipped: Runs) -> None:

@@ -32,9 +32,14 @@ def anchors(spread: np.ndarray) -> list[np.ndarray]:
     power = spread.diagonal()
     if len(power) < 3:
         return []
-    both = power[:, None] + power
-    pairs = np.argwhere(np.triu(both + 2 * spread < _NULL * both, 1))
+    pairs = np.argwhere(np.triu(_mirrored(spread)))
     return [*pairs, *([np.arange(len(power))] if spread.sum() < _NULL * power.mean() else [])]
+
+
+def _mirrored(spread: np.ndarray) -> np.ndarray:
+    """Mark the pairs in which one channel is minus the other, as linked references are."""
+    both = spread.diagonal()[:, None] + spread.diagonal()
+    return both + 2 * spread < _NULL * both
 
 
 def sums_to_something(spread: np.ndarray) -> bool:
@@ -57,9 +62,10 @@ def were_reference(good: np.ndarray, bad: np.ndarray, rereferenced: bool) -> np.
     usable = np.flatnonzero(whole.mean(axis=(1, 2)) > 0.9)
     rows, spread = covariance(np.concatenate([good, bad[usable]]))
     n_good = np.count_nonzero(rows < len(good))
+    linked = _mirrored(spread).any(axis=0)
     for index in range(n_good, len(rows) if n_good > 2 else 0):
         among = np.r_[:n_good, index]
-        verdict = _was_reference(spread[np.ix_(among, among)], rereferenced)
+        verdict = linked[index] or _was_reference(spread[np.ix_(among, among)], rereferenced)
         verdicts[usable[rows[index] - len(good)]] = verdict
     return verdicts
 
@@ -74,8 +80,6 @@ def _was_reference(spread: np.ndarray, rereferenced: bool) -> bool:
         others = spread[:-1, :-1]
         likeness = others.mean(axis=0) ** 2 > 0.9 * power * others.mean()
         return rereferenced and not anchors(others) and bool(likeness.mean() > 0.9)
-    if (power + 2 * shared + spread[-1, -1] < _NULL * power).any():
-        return True  # one of a linked pair is the other's mirror image
     # One of one or two reference electrodes appears in every channel, times -1 or -1/2.
     low, middle, high = np.quantile(shared / spread[-1, -1], [0.15, 0.5, 0.85])
     correlation = np.median(shared / np.sqrt(power * spread[-1, -1]))

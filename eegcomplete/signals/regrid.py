@@ -158,7 +158,7 @@ def _rise(before: np.ndarray, after: np.ndarray) -> int:
 
 
 def _drift(delay: np.ndarray, places: np.ndarray) -> float:
-    """Return the clock's gain in samples a sample: the slope within the stretches between losses."""
+    """Return the clock's gain in samples a sample: the slope between the losses."""
     edges = np.r_[0, places, len(delay)]
     times = np.arange(len(delay)) - np.repeat((edges[:-1] + edges[1:] - 1) / 2, np.diff(edges))
     return float(times @ delay / max(times @ times, 1))

@@ -51,13 +51,14 @@ def test_nothing_crosses_a_join(make_raw, error):
 def test_without_positions_a_dead_channel_stays_bad_and_whole(raw, error):
     clean = raw.set_montage(None).copy()
     raw.info["bads"] = [raw.ch_names[0]]
+    raw[0] = raw.get_data()[0] + 0.05
     raw[2, 300:400] = raw[0, 50] = np.nan
     with pytest.warns(RuntimeWarning, match="set_montage.*model="):
         repaired, log = repair(raw)
     assert (repaired.info["bads"], len(repaired.annotations)) == (raw.info["bads"], 0)
     assert error(repaired, clean, np.s_[2, 300:400]) < 0.7
     assert_array_equal(np.delete(repaired[0][0], 50), np.delete(raw[0][0], 50))
-    assert np.isfinite(repaired.get_data()).all()
+    assert repaired.get_data()[0, 50] == pytest.approx(0.05, abs=1e-3)
     assert log.unrepaired[0].all()
 
 
@@ -107,11 +108,12 @@ def test_each_type_on_its_own_scale(raw, with_channels, error):
     raw.set_channel_types(kinds)
     with_channels(raw, MEG=("mag", noise[0]), EOG=("eog", noise[1]), STI=("stim", np.zeros(2000)))
     clean = raw.copy()
-    raw[np.array([9, 1, 5, 13, 17]), 500:503] = np.nan
+    for start in range(500, 1500, 50):
+        raw[np.array([9, 1, 5, 13, 17]), start : start + 2] = np.nan
     raw.info["bads"] = ["MEG"]
     repaired, log = repair(raw, uncertainty=True)
     assert log.data_rank == {"eeg": 4, "ecog": 4, "seeg": 4, "dbs": 4}
-    assert all(error(repaired, clean, np.s_[row, 500:503]) < 1 for row in (1, 5, 9, 13))
+    assert all(error(repaired, clean, (row, log.repaired[row])) < 0.8 for row in (1, 5, 9, 13))
     assert log.std[5, 501] > 100 * log.std[[1, 9, 13], 501].max()
     assert_array_equal(repaired.get_data()[16:], raw.get_data()[16:])
     assert repaired.info["bads"] == ["MEG"]
@@ -134,7 +136,7 @@ def test_a_type_with_no_good_channel_stays_bad(raw, with_channels):
 def test_odd_shapes(make_raw, error, duration, n_channels, sfreq):
     raw = make_raw(duration, n_channels, sfreq)
     lost = np.zeros((n_channels, raw.n_times), bool)
-    lost[0, 10:12] = lost[:, 25] = True
+    lost[0, 10:12] = lost[:, 25::17] = True
     lost[20:21] = True
     repaired, log = repair(raw, missing=lost, max_error=None)
     assert_array_equal(log.repaired, lost)

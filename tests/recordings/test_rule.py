@@ -8,6 +8,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from eegcomplete import find_missing, repair
+from eegcomplete.signals.runs import Runs
 
 
 def random_raw(make_raw, rng):
@@ -77,4 +78,6 @@ def test_the_rule(make_raw, seed):
         assert "BAD_ACQ_SKIP" not in repaired.annotations.description
     after = repaired.get_data()
     assert np.isfinite(after).all()
-    assert_array_equal(after[~missing[kept]], before[kept][~missing[kept]])
+    untouched = (~missing | (log.unrepaired & np.isfinite(before) & (before != 0)))[kept]
+    untouched &= ~log.layout.mask(log.causes.get("dropout", Runs()))[kept]
+    assert_array_equal(after[untouched], before[kept][untouched])
