@@ -77,6 +77,23 @@ class Runs:
         """Return the number of samples on each channel."""
         return np.bincount(self.channel, self.length, n_channels).astype(np.int64)
 
+    def count_in(self, n_channels: int, start: np.ndarray, stop: np.ndarray) -> np.ndarray:
+        """Return the number of samples in each window, as (channels, windows)."""
+        keys = np.arange(n_channels)[:, None] * _ROW + np.array([start, stop])[:, None]
+        begun = np.searchsorted(self._keys[:, 0], keys)
+        ahead = (np.r_[0, self._keys[:, 1]][begun] - keys).clip(0)
+        before = np.r_[0, np.cumsum(self.length)][begun] - ahead
+        return before[1] - before[0]
+
+    def cut(self, breaks: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Return the channel, start and stop of the pieces between the sorted times ``breaks``."""
+        first = np.searchsorted(breaks, self.start, "right")
+        number = np.searchsorted(breaks, self.stop) - first + 1
+        borders, piece = np.r_[0, breaks, _ROW].astype(np.int64), expand(first, number)
+        start = np.maximum(self.start.repeat(number), borders[piece])
+        stop = np.minimum(self.stop.repeat(number), borders[piece + 1])
+        return self.channel.repeat(number), start, stop
+
     def to_mask(self, n_channels: int, start: int, stop: int) -> np.ndarray:
         """Return the (channels, stop - start) mask, at a cost that follows the window alone."""
         rows, width = np.arange(n_channels), stop - start

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
+from functools import cached_property
 
 import numpy as np
 
@@ -55,6 +56,28 @@ class Track:
     def n_channels(self) -> int:
         """The number of channels."""
         return len(self.positions)
+
+    @cached_property
+    def unknown(self) -> Runs:
+        """The samples whose values may not be used."""
+        return self.missing | self.suspect
+
+    def take(self, rows: np.ndarray) -> Track:
+        """Return the track of these channels alone; ``rows`` ascend."""
+        if len(rows) == self.n_channels:
+            return self
+        return replace(
+            self,
+            read=lambda start, stop: self.read(start, stop)[rows],
+            write=lambda some, start, values: self.write(rows[some], start, values),
+            positions=self.positions[rows],
+            missing=self.missing.take(rows),
+            suspect=self.suspect.take(rows),
+        )
+
+    def samples(self, seconds: float) -> int:
+        """Return a duration in samples, at least one."""
+        return max(1, round(seconds * self.sfreq))
 
 
 @dataclass(frozen=True)

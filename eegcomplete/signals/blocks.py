@@ -1,0 +1,111 @@
+"""The damaged parts of a track and their margins, in blocks of bounded size."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from itertools import groupby
+
+import numpy as np
+
+from .runs import Runs, expand
+from .track import Track
+
+_VALUES = 1 << 20
+_MARGIN = 2.0  # seconds
+
+
+@dataclass(frozen=True, eq=False)
+class Block:
+    """Unrelated stretches that are worked on together, laid end to end.
+
+    Attributes
+    ----------
+    spans : ndarray, shape (stretches, 4)
+        Where each stretch starts, where the part to be written starts and stops, and where the
+        stretch stops.
+    late : bool
+        Whether it lies between two other blocks, and so is filled after them to meet both.
+    """
+
+    spans: np.ndarray
+    late: bool = False
+
+    @property
+    def lengths(self) -> np.ndarray:
+        """The length of each stretch."""
+        return self.spans[:, 3] - self.spans[:, 0]
+
+    @property
+    def offsets(self) -> np.ndarray:
+        """The first column of each stretch."""
+        return np.cumsum(self.lengths) - self.lengths
+
+    @property
+    def times(self) -> np.ndarray:
+        """The time of each column."""
+        return expand(self.spans[:, 0], self.lengths)
+
+    @property
+    def kept(self) -> np.ndarray:
+        """Whether each column is to be written."""
+        first, last = self.spans[:, 1:3].repeat(self.lengths, axis=0).T
+        return (self.times >= first) & (self.times < last)
+
+    def read(self, track: Track) -> np.ndarray:
+        """Return the (channels, columns) samples."""
+        return _side_by_side([track.read(start, stop) for start, stop in self._reads()])
+
+    def mask(self, runs: Runs, n_channels: int) -> np.ndarray:
+        """Return the (channels, columns) mask of ``runs``."""
+        return _side_by_side([runs.to_mask(n_channels, *read) for read in self._reads()])
+
+    def write(self, track: Track, data: np.ndarray, changed: np.ndarray, rows: np.ndarray) -> None:
+        """Store the rows of ``data`` that have a change; they are the track's ``rows``."""
+        for start, stop in self._reads(1, 2):
+            span = np.searchsorted(self.spans[:, 0], start, "right") - 1
+            first = self.offsets[span] + start - self.spans[span, 0]
+            columns = slice(first, first + stop - start)
+            some = np.flatnonzero(changed[:, columns].any(1))
+            if len(some):
+                whole = len(some) == len(data)
+                track.write(rows[some], start, data[:, columns] if whole else data[some, columns])
+
+    def _reads(self, first: int = 0, last: int = 3) -> list[list[int]]:
+        """Return the spans with neighbours joined, as each call to the track has its cost."""
+        joined = Runs.of(0, self.spans[:, first], self.spans[:, last])
+        return np.column_stack([joined.start, joined.stop]).tolist()
+
+
+def plan(track: Track, times: Runs, gaps: Runs) -> list[Block]:
+    """Cover ``times``, on channel 0, with blocks that cross no break and none of ``gaps``."""
+    margin = track.samples(_MARGIN)
+    size = max(_VALUES // track.n_channels, 5 * margin)
+    reach = track.epoch if track.epoch and track.epoch <= size else margin
+    near = Runs.of(0, (times.start - reach).clip(0), (times.stop + reach).clip(max=track.n_times))
+    _, start, stop = (near - gaps).cut(track.breaks)
+    damaged = times.count_in(1, start, stop)[0] > 0
+    start, stop = start[damaged], stop[damaged]
+    short = stop - start <= size
+    blocks = _batches(np.column_stack([start, start, stop, stop])[short], size, margin // 4)
+    for first, last in zip(start[~short], stop[~short], strict=True):
+        cuts = np.linspace(first, last, -(-(last - first) // size) + 1).astype(int)
+        for index, (low, high) in enumerate(zip(cuts[:-1], cuts[1:], strict=True)):
+            spans = [[max(low - margin, first), low, high, min(high + margin, last)]]
+            blocks.append(Block(np.array(spans), late=index % 2 == 1))
+    return blocks
+
+
+def _batches(spans: np.ndarray, size: int, brief: int) -> list[Block]:
+    """Pack whole stretches; brief ones go by size, since they shorten the filter for the block."""
+    lengths = spans[:, 3] - spans[:, 0]
+    kinds = np.where(lengths >= brief, 0, np.log2(2 * lengths).astype(int))
+    blocks = []
+    for _, group in groupby(np.argsort(kinds, kind="stable"), kinds.__getitem__):
+        members = np.array(list(group))
+        parts = np.array_split(members, -(-lengths[members].sum() // size))
+        blocks += [Block(spans[part]) for part in parts if len(part)]
+    return blocks
+
+
+def _side_by_side(parts: list[np.ndarray]) -> np.ndarray:
+    return np.ascontiguousarray(parts[0]) if len(parts) == 1 else np.concatenate(parts, axis=1)

@@ -1,0 +1,194 @@
+"""Repairing one track: decide what can be filled and how well, then fill it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from . import published
+from .bridge import bridge_track
+from .expected import Expectation
+from .fill import Filler
+from .follow import follow
+from .learn import SECONDS, join, learn
+from .ledger import Ledger, Progress
+from .lowrank import feasible, segment_length
+from .prior import Prior
+from .reach import known_channels, long_gaps
+from .rebuild import Model, Rebuilder, regressions
+from .runs import Runs
+from .sample import Sample, draw_sample
+from .solver import TOLERANCE
+from .spectra import SCORED
+from .threads import own_threads
+from .track import Outcome, Reason, Settings, Track
+
+_AMPLE = 60.0  # seconds; a shorter recording also learns from the model that it is given
+
+
+@dataclass
+class _Verdict:
+    """The missing samples, as they are sorted into repaired and unrepaired."""
+
+    max_error: float | None
+    unrepaired: dict[Reason, Runs] = field(default_factory=dict)
+    judged: list[tuple[Runs, np.ndarray]] = field(default_factory=list)
+
+    def refuse(self, reason: Reason, runs: Runs) -> None:
+        if runs:
+            self.unrepaired[reason] = self.unrepaired.get(reason, Runs()) | runs
+
+    def judge(self, runs: Runs, error: np.ndarray) -> None:
+        good = error <= (np.inf if self.max_error is None else self.max_error)
+        self.refuse(Reason.HIGH_ERROR, runs[~good])
+        self.judged.append((runs[good], error[good]))
+
+    def repaired(self) -> Runs:
+        return Runs.union(*(runs for runs, _ in self.judged))
+
+    def errors(self, repaired: Runs) -> np.ndarray:
+        """Return an error for each run; where judgements overlap, the worst."""
+        result = np.zeros(len(repaired))
+        for runs, error in self.judged:
+            np.maximum.at(result, repaired.locate(runs.channel, runs.start), error)
+        return result
+
+
+def mend(
+    track: Track, settings: Settings, model: Model | None = None, progress: Progress | None = None
+) -> Outcome:
+    """Fill the missing samples of ``track`` in place, as far as they can be known."""
+    with own_threads():
+        known = np.flatnonzero(known_channels(track))
+        live = track.take(known)
+        gaps = long_gaps(live, settings.max_gap) if len(known) else Runs()
+        seconds = SECONDS if live.missing else SECONDS / 2 if track.missing else 30
+        live = replace(live, avoid=live.avoid | gaps)
+        sample = draw_sample(live, seconds) if len(known) else None
+        verdict = _Verdict(settings.max_error)
+        rank = sample.data_rank() if sample else len(known)
+        none = np.empty(0)
+        outcome = Outcome(Runs(), none, {}, None, (), rank, known[:0], none, none, True)
+        if track.missing and not settings.prior:
+            outcome = _as_published(track, settings, verdict, outcome, progress)
+        elif track.missing and sample:
+            verdict.refuse(Reason.LONG_GAP, track.missing & gaps.on(np.arange(track.n_channels)))
+            job = _Job(track, live, known, gaps, settings, model)
+            outcome = job.run(sample, verdict, outcome, progress)
+        left = track.missing - outcome.repaired
+        verdict.refuse(Reason.UNKNOWN_CHANNEL, left - Runs.union(*verdict.unrepaired.values()))
+        if left:
+            bridge_track(track, left)
+        std = none if settings.uncertainty and outcome.std is None else outcome.std
+        errors = verdict.errors(outcome.repaired)
+        return replace(outcome, error=errors, unrepaired=verdict.unrepaired, std=std)
+
+
+@dataclass(frozen=True, eq=False)
+class _Job:
+    """A repair under the prior. ``live`` is the track of the channels ``known``."""
+
+    track: Track
+    live: Track
+    known: np.ndarray
+    gaps: Runs
+    settings: Settings
+    model: Model | None
+
+    def run(
+        self, sample: Sample, verdict: _Verdict, outcome: Outcome, progress: Progress | None
+    ) -> Outcome:
+        track, live, known, gaps = self.track, self.live, self.known, self.gaps
+        rng = np.random.default_rng(self.settings.random_state)
+        prior, level = self._learn(sample, rng)
+        fillable = track.missing - verdict.unrepaired.get(Reason.LONG_GAP, Runs())
+        partial = fillable.take(known)
+        verdict.judge(partial.put(known), Expectation(live, prior).of(partial, gaps, rng))
+        found = regressions(track, known, prior, self.model)
+        for regression in found:
+            order = np.argsort(regression.targets)
+            runs = fillable.take(regression.targets[order])
+            verdict.judge(
+                runs.put(regression.targets[order]), regression.error[order][runs.channel]
+            )
+
+        ledger = Ledger(track, verdict.repaired(), self.settings.uncertainty, progress)
+        filler = Filler(live, known, prior, level, self.settings, ledger)
+        blocks = filler.run(gaps)
+        released = Runs.union(*(block.released for block in blocks)) & filler.wanted
+        if released:
+            error = Expectation(live, prior.released()).of(released, gaps, rng)
+            verdict.judged.append((released.put(known), error))
+        if filler.low_rank is None:
+            follow(live, known, prior, gaps, self.settings, ledger)
+        unusable = (live.unknown - filler.wanted).put(known)
+        for regression in found:
+            Rebuilder(regression, prior, unusable, self.settings, ledger).run(gaps)
+
+        history = max((block.history for block in blocks), key=len, default=np.empty(0))
+        power = np.linalg.eigvalsh(prior.covariance[SCORED].sum(0))[::-1].clip(0)
+        return replace(
+            outcome,
+            repaired=ledger.repaired,
+            std=ledger.std,
+            rank=self._rank(prior, filler),
+            data_rank=min(outcome.data_rank, prior.rank[0]) if blocks else outcome.data_rank,
+            rebuilt=np.setdiff1d(ledger.repaired.channel, known),
+            component_power=power / (power.sum() or 1),
+            history=np.sqrt(history),
+            converged=all(block.history[-1] <= TOLERANCE for block in blocks),
+        )
+
+    def _learn(self, sample: Sample, rng: np.random.Generator) -> tuple[Prior, np.ndarray]:
+        """Return the prior, and the level on which fills stand."""
+        n_channels, count, length = sample.data.shape
+        evoked = length == self.live.epoch
+        lacking = self.live.samples(_AMPLE) // length - count
+        if self.model and lacking > 0 and np.isin(self.known, self.model[1]).all():
+            other, rows = self.model
+            order = np.argsort(rows)[np.searchsorted(np.sort(rows), self.known)]
+            data = other.simulate(lacking * length, rng)[order].reshape(n_channels, -1, length)
+            sample = join([sample, Sample(data, np.zeros(data.shape, bool), sample.level)])
+            evoked = False
+        prior, shared = learn(sample, self.live, rng, evoked=evoked)
+        return prior, sample.level[:, None] + (shared if evoked else 0)
+
+    def _rank(self, prior: Prior, filler: Filler) -> tuple[int, ...]:
+        length = segment_length(self.track)
+        shape = (self.track.n_channels, length, -(-self.track.n_times // length))
+        components, cosines = prior.rank
+        rank = (components, max(1, round(cosines * length / max(round(prior.sfreq), 2))), shape[2])
+        if filler.low_rank:
+            rank = filler.low_rank.rank or rank[::2]  # type: ignore[assignment]
+        return feasible(self.settings.method, shape, rank)
+
+
+def _as_published(
+    track: Track, settings: Settings, verdict: _Verdict, outcome: Outcome, progress: Progress | None
+) -> Outcome:
+    blocks = [b for b in published.tensors(track) if b.mask(track.missing, track.n_channels).any()]
+    parts = []
+    for block in blocks:
+        parts.append(published.complete_block(track, block, settings))
+        runs = Runs.from_mask(parts[-1].filled, block.spans[0, 0])
+        verdict.judge(runs, parts[-1].error[runs.channel])
+        if progress:
+            progress(len(parts), len(blocks))
+    ledger = Ledger(track, verdict.repaired(), settings.uncertainty, None)
+    verdict.refuse(
+        Reason.UNOBSERVED_SLICE,
+        track.missing - ledger.repaired - verdict.unrepaired.get(Reason.HIGH_ERROR, Runs()),
+    )
+    for part in parts:
+        data, changed = part.block.read(track), part.block.mask(ledger.repaired, track.n_channels)
+        data[changed] = part.values[changed[part.filled]]
+        std = (part.error * part.rms).repeat(changed.sum(1))
+        ledger.store(part.block, np.arange(track.n_channels), data, changed, std)
+    fits = [part.completion for part in parts if part.completion]
+    outcome = replace(outcome, repaired=ledger.repaired, std=ledger.std)
+    if not fits:
+        return outcome
+    rank = tuple(np.max([fit.rank for fit in fits], axis=0).tolist())
+    history = max((fit.loss for fit in fits), key=len)
+    return replace(outcome, rank=rank, history=history, converged=all(f.converged for f in fits))

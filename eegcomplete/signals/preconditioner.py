@@ -1,0 +1,131 @@
+"""An approximate inverse of the penalty among missing samples, as a sum of exact local solves.
+
+Each shape of loss has its own: a gap in all channels splits by component, a long run in one
+channel is a Toeplitz system, and the short runs of a channel form a banded one.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from functools import lru_cache
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from scipy.fft import irfft, rfft
+from scipy.linalg import cho_solve_banded, cholesky_banded, solve_toeplitz
+
+from ..tensor.quadratic import Operator
+from .line import Line
+from .prior import Prior
+from .runs import Runs, expand
+
+_LONG = 32  # samples; past this, FFTs beat a band as wide as the run
+_RIDGE = 1e-12  # keeps a factorisation definite against rounding
+
+Part = tuple[np.ndarray, Operator]  # the unknowns that a solve takes and gives, and the solve
+
+
+def preconditioner(prior: Prior, line: Line, missing: np.ndarray, runs: Runs) -> Operator:
+    """Return the operator for the unknowns of ``runs``, whose mask on the line is ``missing``."""
+    everywhere = missing.all(0)
+    first, length, channel = np.cumsum(runs.length) - runs.length, runs.length, runs.channel
+    partly = np.r_[0, np.cumsum(~everywhere)]
+    own = partly[runs.stop] - partly[runs.start]
+    long, short = own > _LONG, (own > 0) & (own <= _LONG)
+    parts = list(_toeplitz_parts(prior, line, runs[long], first[long]))
+    if short.any():
+        rows, times = channel[short].repeat(length[short]), expand(runs.start[short], length[short])
+        solve = _banded(prior.channel_lags, lambda: prior.channel_edge, line, rows, times)
+        parts.append((expand(first[short], length[short]), solve))
+    if everywhere.any():
+        times = np.flatnonzero(everywhere)
+        run = runs.locate(np.arange(len(missing))[:, None], times)
+        parts.append((first[run] + times - runs.start[run], _by_component(prior, line, times)))
+
+    def apply(residual: np.ndarray) -> np.ndarray:
+        result = np.zeros_like(residual)
+        for unknowns, solve in parts:
+            result[unknowns] += solve(residual[unknowns])
+        return result
+
+    return apply
+
+
+def _by_component(prior: Prior, line: Line, times: np.ndarray) -> Operator:
+    rows = np.arange(len(prior.filters))
+    every = rows.repeat(len(times)), np.tile(times, len(rows))
+    solve = _banded(prior.lags, lambda: prior.edge, line, *every)
+    return lambda values: (
+        prior.mixing @ solve((prior.mixing.T @ values).ravel()).reshape(values.shape)
+    )
+
+
+def _banded(
+    lags: np.ndarray,
+    edge: Callable[[], np.ndarray],
+    line: Line,
+    rows: np.ndarray,
+    times: np.ndarray,
+) -> Operator:
+    """Factor each row's own penalty among ``times``, all rows in one banded matrix."""
+    order = lags.shape[1] - 1
+    keys = rows * line.width + times
+    width = (np.searchsorted(keys, keys + order, "right") - np.arange(len(keys))).max()
+    ahead = sliding_window_view(np.r_[keys, np.full(width - 1, keys[-1] + order + 1)], width)
+    distance = np.minimum(ahead - keys[:, None], order + 1)
+    table = np.pad(lags, [(0, 0), (0, 1)])
+    band = table.ravel()[distance + rows[:, None] * (order + 2)]
+    band[:, 0] *= 1 + _RIDGE
+    for depth, sign in zip(line.depths(times), (1, -1), strict=True):
+        near = np.flatnonzero(depth < order)
+        other = depth[near, None] + sign * distance[near]
+        i, j = np.nonzero((other >= 0) & (other < order) & (distance[near] <= order))
+        if len(i):
+            band[near[i], j] -= edge()[rows[near[i]], depth[near[i]], other[i, j]]
+    factor = cholesky_banded(band.T, lower=True, overwrite_ab=True, check_finite=False)
+    return lambda values: cho_solve_banded((factor, True), values, check_finite=False)
+
+
+def _toeplitz_parts(prior: Prior, line: Line, runs: Runs, first: np.ndarray) -> Iterator[Part]:
+    """Group long runs by the size of their FFT."""
+    orders = np.minimum(2 ** np.log2(runs.length).astype(int), 4 * max(prior.order, _LONG))
+    sizes = 2 ** np.ceil(np.log2(runs.length + orders)).astype(int)
+    closed = np.array([line.depths(runs.start)[0], line.depths(runs.stop - 1)[1]]) > 0
+    for size in np.unique(sizes):
+        group = sizes == size
+        filters = np.zeros((group.sum(), size))
+        for row, channel, order in zip(filters, runs.channel[group], orders[group], strict=True):
+            row[:order] = _inverse_filter(prior.channel_lags[channel].tobytes(), order)
+        length = runs.length[group]
+        yield expand(first[group], length), _toeplitz(filters, length, closed[:, group])
+
+
+@lru_cache(maxsize=2048)
+def _inverse_filter(lags: bytes, order: int) -> np.ndarray:
+    known = np.frombuffer(lags)[:order]
+    column = np.r_[known[0] * (1 + _RIDGE), known[1:], np.zeros(order - len(known))]
+    solution = solve_toeplitz(column, np.eye(1, order)[0], check_finite=False)
+    return solution / np.sqrt(solution[0])
+
+
+def _toeplitz(filters: np.ndarray, length: np.ndarray, closed: np.ndarray) -> Operator:
+    """Invert by Gohberg and Semencul: filter both ways, less what hangs over a measured end."""
+    inside = np.arange(filters.shape[1]) < length[:, None]
+    spectrum = rfft(filters)
+    power = np.abs(spectrum) ** 2
+    ends = [
+        (way, way.conj(), ~inside & end[:, None])
+        for way, end in zip((spectrum.conj(), spectrum), closed, strict=True)
+        if end.any()
+    ]
+
+    def solve(values: np.ndarray) -> np.ndarray:
+        padded = np.zeros(inside.shape)
+        padded[inside] = values
+        coefficients = rfft(padded)
+        result = power * coefficients
+        for there, back, overhang in ends:
+            result -= back * rfft(irfft(there * coefficients) * overhang)
+        return irfft(result)[inside]
+
+    return solve

@@ -1,0 +1,115 @@
+"""The bounded sample of windows that a model is learned from."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from .bridge import bridge
+from .runs import Runs, expand
+from .track import Track
+
+_WINDOW = 2.0  # seconds
+_SHORTEST = 4  # samples
+_MOST_VALUES = 1 << 24
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """Windows of equal length, least damaged first, centred and with their gaps bridged.
+
+    Attributes
+    ----------
+    data, missing : ndarray, shape (channels, windows, times)
+    level : ndarray, shape (channels,)
+        Each channel's mean before centring.
+    """
+
+    data: np.ndarray
+    missing: np.ndarray
+    level: np.ndarray
+
+    def data_rank(self) -> int:
+        """Count the independent channels, at the times when all were measured."""
+        whole = np.argwhere(~self.missing.any(0))
+        n_channels = len(self.data)
+        if len(whole) < 4 * n_channels:
+            return n_channels
+        window, time = whole[:: max(1, len(whole) // (40 * n_channels))].T
+        columns = self.data[:, window, time]
+        # Differences within a window shed the drift, which would dwarf the weak components.
+        steps = np.diff(columns)[:, np.diff(window) == 0]
+        steps /= np.linalg.norm(steps, axis=0).clip(1e-200)
+        steps /= np.linalg.norm(steps, axis=1, keepdims=True).clip(1e-200)
+        power = np.linalg.eigvalsh(steps @ steps.T)[::-1]
+        # Rounding in a file leaves a removed component a little power, far below the next.
+        gone = (power < 1e-9) | ((power < 1e-5) & (power < 1e-3 * np.roll(power, 1)))
+        return int(gone.argmax()) if gone.any() and steps.shape[1] > n_channels else n_channels
+
+
+def learnable(track: Track) -> Runs:
+    """Return the times, on channel 0, that may be learned from."""
+    return Runs.of(0, 0, track.n_times) - track.avoid
+
+
+def window_length(track: Track) -> int:
+    """Return a window length that at least half of the learnable samples have room for."""
+    _, start, stop = learnable(track).cut(track.breaks)
+    lengths = np.sort(stop - start)
+    if not len(lengths):
+        return 0
+    typical = lengths[np.searchsorted(np.cumsum(lengths), lengths.sum() / 2)]
+    usual = max(track.samples(_WINDOW), 32)
+    return int(typical if typical <= 2 * usual else usual)
+
+
+def draw_sample(track: Track, seconds: float, length: int | None = None) -> Sample | None:
+    """Read about ``seconds`` of the least damaged windows; None if there is no room for any."""
+    length = window_length(track) if length is None else length
+    starts = _candidates(track, length) if length >= _SHORTEST else np.empty(0, int)
+    lost = track.unknown.count_in(track.n_channels, starts, starts + length) / max(length, 1)
+    usable = lost.min(0) < 1
+    if not usable.any():
+        return None
+    # Above 250 Hz more samples say little more about the EEG, so fewer seconds are taken.
+    wanted = seconds * max(min(track.sfreq, 250), track.sfreq / 4)
+    count = int(np.ceil(min(wanted, _MOST_VALUES / track.n_channels) / length))
+    starts = starts[usable][_choose(lost[:, usable], count)]
+    data = np.empty((track.n_channels, len(starts), length))
+    missing = np.zeros(data.shape, bool)
+    for index, start in enumerate(starts):
+        data[:, index] = track.read(start, start + length)
+        missing[:, index] = track.unknown.to_mask(track.n_channels, start, start + length)
+    data[missing] = 0
+    sums, counts = data.sum(2), length - missing.sum(2)
+    # Joined recordings each have their own offsets; epochs share theirs.
+    part = np.searchsorted([] if track.epoch else track.breaks, starts, "right")
+    together = part[:, None] == part
+    data -= (sums @ together / (counts @ together).clip(1))[..., None]
+    flat = data.reshape(len(data), -1)
+    bridge(flat, missing.reshape(flat.shape), np.full(len(starts), length))
+    return Sample(data, missing, sums.sum(1) / counts.sum(1).clip(1))
+
+
+def _candidates(track: Track, length: int) -> np.ndarray:
+    """Tile each learnable stretch with windows, which overlap a little rather than leave a rest."""
+    _, start, stop = learnable(track).cut(track.breaks)
+    room = stop - start
+    number = np.where(room >= length, np.round(room / length), 0).astype(int)
+    hop = (room - length) / (number - 1).clip(1)
+    return start.repeat(number) + (expand(0 * number, number) * hop.repeat(number)).astype(int)
+
+
+def _choose(lost: np.ndarray, count: int) -> np.ndarray:
+    """Order windows by damage and keep ``count``, plus any that a scarce channel needs."""
+    spread = np.arange(lost.shape[1]) * 0.6180339887 % 1  # ties fall evenly over the recording
+    order = np.lexsort([spread, lost.mean(0).round(3)])
+    seen = 1 - lost[:, order]
+    chosen = np.arange(len(order)) < count
+    for row in seen:
+        lacking = count / 5 - row[chosen].sum()
+        if lacking > 0:
+            more = np.flatnonzero(~chosen & (row > row.max() / 2))
+            chosen[more[: int(np.ceil(min(lacking, count / 5)))]] = True
+    return order[chosen]

@@ -1,0 +1,58 @@
+"""Covariances between channels, band by band, from (channels, windows, times) arrays."""
+
+from __future__ import annotations
+
+import numpy as np
+from scipy.fft import rfft, rfftfreq
+
+from .threads import each
+
+BANDS = np.array([0, 1, 4, 8, 13, 20, 40.0])  # lower edges in Hz
+SCORED = slice(1, -1)  # the bands in which errors are stated
+_NARROW = np.union1d(BANDS, [2, 3, 6, 10, 16, 25, 32, 48, 55, *(65 * 1.4 ** np.arange(16))])
+_CHUNK = 1 << 18
+
+
+def window_weights(windows: np.ndarray) -> np.ndarray:
+    """Return Student-t weights, which bound what one transient can add to a covariance."""
+
+    def powers(row: np.ndarray) -> np.ndarray:
+        centred, steps = row - row.mean(1, keepdims=True), np.diff(row)
+        return np.array([np.einsum("wt,wt->w", part, part) for part in (centred, steps)])
+
+    power = np.array([powers(row) for row in windows])
+    typical = np.maximum(np.median(power, axis=2), 1e-12 * power.mean(2))[..., None]
+    load = np.divide(power, typical, out=np.ones_like(power), where=typical > 0).mean((0, 1))
+    return 5 / (4 + load / (np.median(load) or 1))
+
+
+def narrow_covariances(
+    windows: np.ndarray, weights: np.ndarray, sfreq: float
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return each narrow band's covariance, its number of frequencies, and the band it is in."""
+    n_channels, n_windows, length = windows.shape
+    taper = np.hanning(length + 2)[1:-1]
+    taper *= np.sqrt(2 / length / (taper @ taper) / weights.sum())
+    edges = np.searchsorted(rfftfreq(length, 1 / sfreq), np.r_[_NARROW, np.inf])
+    used = np.flatnonzero(np.diff(edges))
+
+    def total(some: slice) -> np.ndarray:
+        centred = windows[:, some] - windows[:, some].mean(2, keepdims=True)
+        centred *= np.sqrt(weights[some, None]) * taper
+        parts = rfft(centred).view(float)
+        bands = (parts[..., 2 * edges[i] : 2 * edges[i + 1]].reshape(n_channels, -1) for i in used)
+        return np.array([band @ band.T for band in bands])
+
+    step = max(_CHUNK // (n_channels * length), n_windows // 16, 1)
+    sums = np.sum(each(total, [slice(i, i + step) for i in range(0, n_windows, step)]), axis=0)
+    return sums, np.diff(edges)[used], np.searchsorted(BANDS, _NARROW[used], "right") - 1
+
+
+def widen(narrow: np.ndarray, band: np.ndarray) -> np.ndarray:
+    """Sum narrow bands into `BANDS`. One too narrow for the windows takes after the whole."""
+    return np.tensordot((band == np.arange(len(BANDS))[:, None]) + 1e-10, narrow, 1)
+
+
+def diagonals(matrices: np.ndarray) -> np.ndarray:
+    """Return a writable view of each matrix's diagonal."""
+    return np.einsum("...ii->...i", matrices)
