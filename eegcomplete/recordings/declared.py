@@ -134,14 +134,14 @@ def _from_reject_log(layout: Layout, log: Any) -> Runs:
     epoch, column = np.nonzero(np.isin(log.labels, (1, 2)))
     used, column = np.unique(column, return_inverse=True)
     rows = rows_of([log.ch_names[index] for index in used], layout.ch_names, "The RejectLog")
-    return _whole_epochs(layout, rows[column], epoch)
+    return layout.epochs(rows[column], epoch)
 
 
 def _from_lists(layout: Layout, lists: Any) -> Runs:
     _check_epochs(layout, len(lists), "a list of channel lists")
     rows = [rows_of(names, layout.ch_names, "missing") for names in lists]
     epoch = np.repeat(np.arange(len(rows)), list(map(len, rows)))
-    return _whole_epochs(layout, np.concatenate(rows), epoch)
+    return layout.epochs(np.concatenate(rows), epoch)
 
 
 def _check_epochs(layout: Layout, number: int, form: str) -> None:
@@ -152,10 +152,6 @@ def _check_epochs(layout: Layout, number: int, form: str) -> None:
             f"missing is {form} for {number} epochs, but there are {layout.shape[0]} once loaded. "
             "Pass the Epochs from which it was made."
         )
-
-
-def _whole_epochs(layout: Layout, rows: np.ndarray, epoch: np.ndarray) -> Runs:
-    return Runs.of(rows, epoch * layout.shape[-1], (epoch + 1) * layout.shape[-1])
 
 
 def _from_array(layout: Layout, mask: np.ndarray) -> Runs:
@@ -170,6 +166,6 @@ def _from_array(layout: Layout, mask: np.ndarray) -> Runs:
     if mask.shape not in shapes:
         raise ValueError(f"missing has shape {mask.shape}; expected {expected}.")
     if mask.shape != layout.shape:
-        return _whole_epochs(layout, *np.nonzero(mask.T))
+        return layout.epochs(*np.nonzero(mask.T))
     rows = (mask[..., row, :].reshape(1, -1) for row in range(layout.n_channels))
     return Runs.union(*(Runs.from_mask(flat).put([row]) for row, flat in enumerate(rows)))

@@ -188,8 +188,7 @@ def survey(samples: Samples, search: Search) -> Survey:
     _leave_out(found, samples)
     found.suspect -= found.missing
     unexplained = covered(found.marks, Role.FLAT, [0]) - found.caused_by("flat", "rail").shared()
-    width = samples.layout.shape[-1]
-    given_up = Runs.of(0, found.rejected * width, (found.rejected + 1) * width)
+    given_up = samples.layout.epochs(0, found.rejected)
     found.avoid |= Runs.union(covered(found.marks, Role.ARTEFACT, [0]), unexplained, given_up)
     return found
 

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import TypeAlias
 
 import mne
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ..signals.runs import Runs, expand
 
-Recording = mne.io.BaseRaw | mne.BaseEpochs | mne.Evoked
+Recording: TypeAlias = mne.io.BaseRaw | mne.BaseEpochs | mne.Evoked
 
 
 @dataclass(frozen=True)
@@ -89,6 +91,14 @@ class Layout:
     def whole(self, rows: np.ndarray | list[int]) -> Runs:
         """Return every sample of some channels."""
         return Runs.of(rows, 0, self.n_times)
+
+    def epochs(self, rows: ArrayLike, numbers: np.ndarray) -> Runs:
+        """Return every sample of some epochs, each on its channel in ``rows``."""
+        return Runs.of(rows, numbers * self.shape[-1], (numbers + 1) * self.shape[-1])
+
+    def by_epoch(self, runs: Runs, row: int = 0) -> np.ndarray:
+        """Return one channel's runs as an (epochs, times) mask."""
+        return runs.take([row]).to_mask(1, 0, self.n_times).reshape(-1, self.shape[-1])
 
     def names(self, rows: np.ndarray | list[int]) -> tuple[str, ...]:
         """Return the names of some channels."""

@@ -68,13 +68,10 @@ class Model:
         """Write the model as HDF5, for :func:`read_model`. It appears whole or not at all."""
         header: dict[str, Any] = {"sfreq": self.sfreq, "method": self.method, "parts": {}}
         for kind, part in self.parts.items():
-            mark = part.signature
-            header["parts"][kind] = {
-                "names": part.names,
-                "reference": {
-                    name: getattr(mark, name) for name in ("rereferenced", "zero", "names")
-                },
+            reference = {
+                key: value for key, value in vars(part.signature).items() if key != "spread"
             }
+            header["parts"][kind] = {"names": part.names, "reference": reference}
         with files.writing(fname, "model", header, overwrite) as file:
             for kind, part in self.parts.items():
                 files.store(file, f"{kind}/covariance", part.signature.spread)

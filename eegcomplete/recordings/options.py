@@ -47,7 +47,7 @@ def checked(
 def checked_rank(rank: Any, method: str, kind: str) -> str | tuple[int, ...]:
     """Return the rank for one channel type; ``rank`` may be a dict like ``log.rank``."""
     if isinstance(rank, dict):
-        rank = rank.get(kind) or "auto"
+        rank = rank[kind] if np.size(rank.get(kind, ())) else "auto"
     if isinstance(rank, str) and rank == "auto":
         return rank
     listed = isinstance(rank, list | tuple | np.ndarray) and np.ndim(rank) == 1

@@ -15,7 +15,8 @@ _PATIENCE = 2.0  # seconds
 @contextmanager
 def progress(message: str) -> Iterator[Callable[[int, int], None]]:
     """Yield ``report(done, total)``, which any thread may call."""
-    due, lock, bars = monotonic() + _PATIENCE, Lock(), []
+    due, lock = monotonic() + _PATIENCE, Lock()
+    bars: list[ProgressBar] = []
     with ExitStack() as stack:
 
         def report(done: int, total: int) -> None:

@@ -25,6 +25,8 @@ class Signature:
     ----------
     rereferenced : bool
         Whether ``info`` says that a reference was applied.
+    averaged : bool
+        Whether all channels sum to zero, the bad ones included.
     zero : tuple of str
         The channels that are zero throughout.
     names : tuple of str
@@ -34,6 +36,7 @@ class Signature:
     """
 
     rereferenced: bool
+    averaged: bool
     zero: tuple[str, ...]
     names: tuple[str, ...]
     spread: np.ndarray
@@ -47,7 +50,10 @@ class Signature:
         )
         judged, spread = reference.covariance(source.sample)
         zero = layout.names([row for row in found.zero if layout.ch_types[row] == kind])
-        return cls(_rereferenced(samples.inst.info), zero, layout.names(rows[judged]), spread)
+        everything = reference.covariance(replace(source, hidden=Runs()).sample)[1]
+        averaged = any(len(members) > 2 for members in reference.anchors(everything))
+        names = layout.names(rows[judged])
+        return cls(_rereferenced(samples.inst.info), averaged, zero, names, spread)
 
     def conflict(self, other: Signature) -> str:
         """Say why two recordings cannot share a model, or return ""."""
@@ -69,7 +75,7 @@ class Signature:
             return ""
         low, high = sorted(map(reference.common_share, spreads))
         limit = 10 if self.rereferenced == other.rereferenced else 3
-        if len(common) > 3 and high > limit * low and (self._anchors() or other._anchors()):
+        if len(common) > 3 and high > limit * low and self.averaged != other.averaged:
             return "their reference differs: their channels share unlike amounts of signal"
         small, large = sorted(spread.trace() ** 0.5 for spread in spreads)
         if large > _UNLIKE * small:

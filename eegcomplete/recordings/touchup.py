@@ -34,17 +34,14 @@ def rebaseline(samples: Samples, filled: Runs, missing: Runs, rows: np.ndarray) 
     if not window.any():
         return True
 
-    def by_epoch(runs: Runs, row: int) -> np.ndarray:
-        return runs.take([row]).to_mask(1, 0, layout.n_times).reshape(-1, len(window))
-
     def read(row: int) -> np.ndarray:
         return samples.read(np.array([row]), 0, layout.n_times).reshape(-1, len(window))
 
-    if not all(has_baseline(read(row), by_epoch(missing, row), window) for row in rows):
+    if not all(has_baseline(read(row), layout.by_epoch(missing, row), window) for row in rows):
         return True  # it was untrue already, and forcing it would only distort the fills
     kept = True
     for row in np.unique(filled.channel):
         data = read(row)
-        kept &= keep_baseline(data, by_epoch(filled, row), window, layout.sfreq)
+        kept &= keep_baseline(data, layout.by_epoch(filled, row), window, layout.sfreq)
         samples.write(np.array([row]), 0, data.reshape(1, -1))
     return kept

@@ -54,12 +54,11 @@ class Verdict:
 
 def decide(layout: Layout, found: Survey, left: Runs) -> Verdict:
     """Choose between marking channels and marking time, so that the most data stay usable."""
-    width = layout.shape[-1]
-    given_up = Runs.of(0, found.rejected * width, (found.rejected + 1) * width)
+    given_up = layout.epochs(0, found.rejected)
     total = layout.n_times - given_up.length.sum()
     left -= given_up.on(found.rows)
     # One unrepaired sample costs a whole epoch, and an Evoked has no way to mark time.
-    cost = left if layout.kind == "Raw" else _widened(left, width)
+    cost = left if layout.kind == "Raw" else layout.epochs(*layout.pieces(left)[:2])
     bads = [np.empty(0, int)]
     for rows in found.groups.values():
         lost, common = cost.take(rows).count(len(rows)), cost.take(rows).shared(len(rows))
@@ -75,10 +74,6 @@ def decide(layout: Layout, found: Survey, left: Runs) -> Verdict:
     spans = left - layout.whole(whole)
     dropped = np.unique(layout.pieces(spans)[1]) if layout.epoch else np.empty(0, int)
     return Verdict(whole, spans, dropped)
-
-
-def _widened(runs: Runs, width: int) -> Runs:
-    return Runs.of(runs.channel, runs.start // width * width, -(-runs.stop // width) * width)
 
 
 def mark(samples: Samples, found: Survey, verdict: Verdict) -> list[str]:
@@ -149,12 +144,8 @@ def unobserved_latencies(layout: Layout, found: Survey, filled: Runs) -> np.ndar
     """Return the times that were filled although no channel of a type saw them in any epoch."""
     if not layout.epoch or layout.shape[0] < 2:
         return np.empty(0)
-
-    def by_epoch(times: Runs) -> np.ndarray:
-        return times.to_mask(1, 0, layout.n_times).reshape(layout.shape[0], -1)
-
     never = np.zeros(layout.epoch, bool)
     for rows in found.groups.values():
-        gaps = by_epoch(found.missing.take(rows).shared(len(rows)))
-        never |= gaps.all(axis=0) & by_epoch(filled.take(rows).shared()).any(axis=0)
+        gaps = layout.by_epoch(found.missing.take(rows).shared(len(rows)))
+        never |= gaps.all(axis=0) & layout.by_epoch(filled.take(rows).shared()).any(axis=0)
     return np.flatnonzero(never) / layout.sfreq + layout.tmin

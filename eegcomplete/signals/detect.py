@@ -50,7 +50,7 @@ class Findings:
 def detect(source: Source) -> Findings:
     """Examine the channels of one electrode type."""
     seen = scan(source)
-    zero, stepped = _zero_channels(seen), _stepped_channels(source)
+    zero, stepped = _zero_channels(source, seen), _stepped_channels(source)
     rows = np.setdiff1d(np.arange(source.n_channels), np.r_[zero, stepped])
     counted = np.isin(seen.held[0], rows)
     flat = Runs.of(*seen.held[:, counted])
@@ -63,11 +63,12 @@ def detect(source: Source) -> Findings:
     return Findings(seen.nonfinite, flat, at_rail, glitch, transient, rails, zero, stepped)
 
 
-def _zero_channels(seen: Scan) -> np.ndarray:
+def _zero_channels(source: Source, seen: Scan) -> np.ndarray:
     """Return the channels that are zero, but for the offset of a file's integer scale."""
     low, high = np.fmin.reduce(seen.low, axis=1), np.fmax.reduce(seen.high, axis=1)
-    ranges = (seen.high - seen.low)[:, :: max(1, seen.low.shape[1] // 64)]
-    rounding = np.median(ranges[ranges > 0]) / 200 if (ranges > 0).any() else 0
+    steps = np.abs(np.diff(source.sample))
+    least = steps.min(axis=(1, 2), where=steps > 0, initial=np.inf)
+    rounding = 0.51 * np.median(least[least < np.inf]) if (least < np.inf).any() else 0
     return np.flatnonzero((low == high) & (np.abs(high) <= rounding))
 
 

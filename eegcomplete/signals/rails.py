@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -36,6 +37,14 @@ class Rail:
     peaks: Runs
 
 
+class _Stays(NamedTuple):
+    """A channel's stays at one level, with the two values before and the two after each."""
+
+    start: np.ndarray
+    stop: np.ndarray
+    flanks: np.ndarray
+
+
 def find_rails(source: Source, seen: Scan, row: int, spoilt: np.ndarray) -> list[Rail]:
     """Return a channel's rails. ``spoilt`` marks the cells whose extremes may not be signal."""
     low, high = seen.low[row], seen.high[row]
@@ -49,15 +58,19 @@ def find_rails(source: Source, seen: Scan, row: int, spoilt: np.ndarray) -> list
     for level in _recurring(seen, row):
         if level != 0 and min(level - bottom, top - level) < _RIM * (top - bottom):
             stuck[level] = 1 if top - level < level - bottom else -1
-    rails = []
-    for level, side in (sides | stuck).items():
-        start, stop, flanks = _stays(source, seen, row, level)
-        if level in stuck or _is_cut(source.sample[row], level, stop - start, flanks):
-            brief = stop - start <= _BRIEF * source.sfreq
-            peak = brief & _is_approached(source.sample[row], level, flanks)
-            runs = Runs.of(row, start, stop)
-            rails.append(Rail(level, side, runs, Runs.of(row, start[peak], stop[peak])))
-    return rails
+    stays = {level: _stays(source, seen, row, level) for level in sides | stuck}
+    sample = source.sample[row]
+    cut = [level for level in stays if level in stuck or _is_cut(sample, level, stays[level])]
+    # A limit that mirrors a proven one needs no proof of its own.
+    cut += [level for level in stays if -level in cut and level not in cut]
+    return [_rail(source, row, level, (sides | stuck)[level], stays[level]) for level in cut]
+
+
+def _rail(source: Source, row: int, level: float, side: int, stays: _Stays) -> Rail:
+    start, stop = stays.start, stays.stop
+    brief = stop - start <= _BRIEF * source.sfreq
+    peak = brief & _is_approached(source.sample[row], level, stays.flanks)
+    return Rail(level, side, Runs.of(row, start, stop), Runs.of(row, start[peak], stop[peak]))
 
 
 def _recurring(seen: Scan, row: int) -> list[float]:
@@ -68,10 +81,7 @@ def _recurring(seen: Scan, row: int) -> list[float]:
     return levels[np.bincount(occasions.channel, minlength=len(levels)) > 2].tolist()
 
 
-def _stays(
-    source: Source, seen: Scan, row: int, level: float
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Return start and stop of each stay at a level, and the two values on each side of it."""
+def _stays(source: Source, seen: Scan, row: int, level: float) -> _Stays:
     parts = [np.empty((0, 6))]
     for start, stop in seen.stretches((seen.low[row] <= level) & (level <= seen.high[row])):
         start = max(start - 2, 0)
@@ -80,23 +90,28 @@ def _stays(
         padded = np.r_[np.nan, np.nan, np.where(np.isinf(values), np.nan, values), np.nan, np.nan]
         parts.append(np.hstack([ends + start, padded[ends[:, [0, 0, 1, 1]] + [0, 1, 2, 3]]]))
     table = np.concatenate(parts)
-    return table[:, 0].astype(np.int64), table[:, 1].astype(np.int64), table[:, 2:]
+    return _Stays(table[:, 0].astype(np.int64), table[:, 1].astype(np.int64), table[:, 2:])
 
 
-def _is_cut(sample: np.ndarray, level: float, lengths: np.ndarray, flanks: np.ndarray) -> bool:
+def _is_cut(sample: np.ndarray, level: float, stays: _Stays) -> bool:
     """Tell a clipped peak from a round one in coarse steps, by the slope that leads into it."""
+    lengths = stays.stop - stays.start
     if not (lengths > 2).any():
         return False
     steps = np.abs(np.diff(np.where(sample == level, np.nan, sample)))
     steps = steps[np.isfinite(steps)]
     if not steps.any():
         return False
-    slopes = np.fmin(*np.abs(flanks[:, [0, 3]] - level).T) / 2
+    drops = np.abs(stays.flanks - level) / [2, 1, 1, 2]
+    slopes = np.fmin(np.fmax(drops[:, 0], drops[:, 1]), np.fmax(drops[:, 2], drops[:, 3]))
     with np.errstate(divide="ignore"):
-        by_rounding = 2 * steps[steps > 0].min() / slopes
+        by_rounding = 1.5 * steps[steps > 0].min() / slopes
     by_habit = (np.count_nonzero(steps == 0) + 1) / len(steps)
     tie = np.fmin(np.maximum(by_rounding, by_habit), 1)
-    return bool(-((lengths - 1) * np.log(tie)).sum() > _EVIDENCE)
+    by_chance = ((lengths - 1) * np.log(tie)).sum()
+    # Separate peaks seldom end at the very same height, unless the signal has few values.
+    by_chance += (len(lengths) - 1) * np.log(np.median(tie))
+    return bool(-by_chance > _EVIDENCE)
 
 
 def _is_approached(sample: np.ndarray, level: float, flanks: np.ndarray) -> np.ndarray:

@@ -62,10 +62,10 @@ def were_reference(good: np.ndarray, bad: np.ndarray, rereferenced: bool) -> np.
     usable = np.flatnonzero(whole.mean(axis=(1, 2)) > 0.9)
     rows, spread = covariance(np.concatenate([good, bad[usable]]))
     n_good = np.count_nonzero(rows < len(good))
-    linked = _mirrored(spread).any(axis=0)
+    linked = _mirrored(spread)
     for index in range(n_good, len(rows) if n_good > 2 else 0):
         among = np.r_[:n_good, index]
-        verdict = linked[index] or _was_reference(spread[np.ix_(among, among)], rereferenced)
+        verdict = linked[index].any() or _was_reference(spread[np.ix_(among, among)], rereferenced)
         verdicts[usable[rows[index] - len(good)]] = verdict
     return verdicts
 

@@ -76,6 +76,14 @@ def test_a_clipped_peak_is_filled_beyond_the_rail(raw, side, step):
     assert (side * repaired.get_data()[clipped] >= 3e-4).all()
 
 
+def test_many_peaks_clipped_in_coarse_steps(raw):
+    data = np.round(raw.get_data() * 1e6)
+    limit = np.sort(np.abs(data[5]))[-60]
+    data[5] = data[5].clip(-limit, limit)
+    raw[:] = data * 1e-6
+    assert_array_equal(find_missing(raw), only(raw, (5, np.abs(data[5]) == limit)))
+
+
 def test_a_jump_to_the_rail_is_not_a_peak(raw, error):
     clean = raw.copy()
     raw[5, 900:910] = raw[5, 1200:1300] = 0.1875
@@ -113,8 +121,9 @@ def test_a_stepped_channel_takes_no_part(raw, with_channels, kind):
     assert kind not in log.share_by_channel()
 
 
-@pytest.mark.parametrize("level", [0.0, 3e-9])
+@pytest.mark.parametrize("level", [0.0, 5e-8])
 def test_a_zero_channel_may_be_the_reference(raw, level):
+    raw[:] = np.round(raw.get_data(), 7) + level  # as in a file of integers
     raw["Pz"] = level
     raw[:, 500:502] = np.nan
     with pytest.warns(RuntimeWarning, match="Zero throughout: Pz"):

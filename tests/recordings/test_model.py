@@ -45,7 +45,7 @@ def test_one_average_reference_fits_another(make_raw, raw, error):
     clean = raw.set_eeg_reference().copy()
     raw["Pz"] = np.nan
     repaired, log = repair(raw, model=model)
-    assert error(repaired, clean, log.repaired) < 0.1
+    assert error(repaired, clean, log.repaired) < error(repair(raw)[0], clean, log.repaired) * 1.05
 
 
 def test_an_average_over_other_channels_is_refused(make_raw, raw):

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from eegcomplete import repair
+from eegcomplete import fit, repair
 
 
 @pytest.fixture
@@ -41,6 +41,18 @@ def test_a_rebuilt_channel_ends_in_the_reference_of_the_others(raw, how, marked_
     expected = true[row] - true[0] + raw.get_data()[0]
     found = repair(raw)[0].get_data()[row]
     assert (found - expected).std() < 0.3 * (true[row] - expected).std()
+
+
+@pytest.mark.parametrize("whole", [False, True])
+def test_an_artefact_does_not_come_back_through_the_average(make_raw, raw, whole):
+    row, true = raw.ch_names.index("Pz"), raw.get_data()
+    lost = np.zeros(true.shape, bool)
+    lost[row, slice(None) if whole else slice(500, 600)] = True
+    raw[:] = true + lost * np.random.default_rng(0).normal(0, 3e-4, 2000)
+    model = fit(make_raw(n_channels=32, random_state=1).set_eeg_reference()) if whole else None
+    found = repair(raw.set_eeg_reference(), missing=lost, model=model)[0].get_data()
+    residue = (found - found.mean(0)) - (true - true.mean(0))
+    assert residue[lost].std() < true[row].std()
 
 
 def test_a_waiting_average_projector_takes_the_channel_in(raw, tmp_path):
