@@ -1,0 +1,1 @@
+"""Applications: the command line and whole studies. There are no numerics here."""

@@ -1,0 +1,223 @@
+"""The ``eegcomplete`` command: its arguments, messages and exit status."""
+
+from __future__ import annotations
+
+import argparse
+import io
+import signal
+import sys
+import warnings
+from collections.abc import Sequence
+from pathlib import Path
+
+from .. import __version__
+
+# An option that was not typed stays out of the namespace, so its default has one home: the API.
+_UNSET = argparse.SUPPRESS
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run the command and return its exit status: 0, 1 after an error, or 130 if interrupted."""
+    options = vars(_parser().parse_args(argv))
+    command, debug = options.pop("command"), options.pop("debug")
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a name must not stop a study
+    # A scheduler's SIGTERM must remove unfinished files, as Ctrl-C does.
+    handler = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        import mne
+
+        from . import commands
+
+        with warnings.catch_warnings(), mne.use_log_level("WARNING"):
+            warnings.simplefilter("default", RuntimeWarning)
+            warnings.showwarning = lambda message, *_, **__: _say(f"warning: {message}")
+            return getattr(commands, command)(**options)
+    except KeyboardInterrupt:
+        _say("interrupted; unfinished files were removed")
+        return 130
+    except Exception as error:
+        if debug:
+            raise
+        _say(f"error: {error or type(error).__name__}")
+        return 1
+    finally:
+        signal.signal(signal.SIGTERM, handler)
+
+
+def _say(message: str) -> None:
+    print(f"eegcomplete: {message}", file=sys.stderr)
+
+
+def _path(text: str) -> Path:
+    return Path(text).expanduser()
+
+
+def _limit(text: str) -> float | None:
+    return None if text.casefold() == "none" else float(text)
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="eegcomplete",
+        description="Repair bad channels and dropouts in EEG by tensor completion.",
+    )
+    parser.add_argument("--version", action="version", version=f"%(prog)s {__version__}")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    for name, purpose, add_options in [
+        ("demo", "damage simulated EEG, repair it, and draw the result", _demo),
+        ("repair", "repair one recording", _repair),
+        ("validate", "hide good samples of a recording, and score their repair", _validate),
+        ("bids", "repair a BIDS study into a derivative data set", _bids),
+    ]:
+        command = commands.add_parser(
+            name,
+            help=purpose,
+            description=f"{purpose[0].upper()}{purpose[1:]}.",
+            argument_default=_UNSET,
+        )
+        add_options(command)
+        command.add_argument(
+            "--debug", action="store_true", default=False, help="show an error's traceback"
+        )
+    return parser
+
+
+def _demo(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add(
+        "picture",
+        nargs="?",
+        type=_path,
+        default=None,
+        metavar="PICTURE",
+        help="where to save the picture (default: eegcomplete-demo.png, numbered if that exists)",
+    )
+    add("--overwrite", action="store_true", help="replace PICTURE if it exists")
+
+
+def _repair(parser: argparse.ArgumentParser) -> None:
+    _input(parser)
+    add = parser.add_argument
+    add(
+        "target",
+        type=_path,
+        metavar="OUT",
+        help="the repaired recording: .fif, or .vhdr, .edf or .set if no bad mark would be lost",
+    )
+    add(
+        "--report",
+        nargs="?",
+        const=True,
+        type=_path,
+        metavar="FILE.html",
+        help="also write a report (default: beside OUT)",
+    )
+    add("--model", type=_path, metavar="FILE.h5", help="a saved model of the same sitting")
+    add("--overwrite", action="store_true", help="replace OUT, its log and its report")
+    _settings(parser)
+
+
+def _validate(parser: argparse.ArgumentParser) -> None:
+    _input(parser)
+    add = parser.add_argument
+    add(
+        "--kind",
+        help="hide 'scattered', 'spans', 'dying', 'packets' or 'dead' "
+        "(default: the shapes of the recording's own damage)",
+    )
+    add("--seed", dest="random_state", type=int, metavar="N", help="the random seed (default: 0)")
+
+
+def _bids(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("root", type=_path, metavar="ROOT", help="the BIDS data set; it is only read")
+    add("out", type=_path, metavar="OUT", help="the derivative, such as ROOT/derivatives/repaired")
+    for entity in ("subject", "session", "task"):
+        add(
+            f"--{entity}s",
+            f"--{entity}",
+            nargs="+",
+            action="extend",
+            metavar="LABEL",
+            help=f"only these {entity}s",
+        )
+    add("--montage", metavar="NAME|FILE", help="positions for recordings that have none")
+    add(
+        "--jobs",
+        dest="n_jobs",
+        type=int,
+        metavar="N",
+        help="repair N recordings at a time; -1 is one for each core (default: 1)",
+    )
+    add("--scheduler", metavar="ADDRESS", help="run on the Dask cluster at this address")
+    add("--no-report", dest="report", action="store_false", help="write no HTML reports")
+    add(
+        "--overwrite",
+        action="store_true",
+        help="replace results that were made with other settings or from older source files",
+    )
+    _settings(parser)
+
+
+def _input(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("source", type=_path, metavar="IN", help="Raw or Epochs, in a format that MNE reads")
+    add(
+        "--bads",
+        nargs="+",
+        action="extend",
+        metavar="CHANNEL",
+        help="channels that are bad throughout, besides those marked in IN",
+    )
+    add(
+        "--montage",
+        metavar="NAME|FILE",
+        help="electrode positions, such as 10-20, biosemi64 or cap.locs",
+    )
+    add(
+        "--annotations",
+        dest="marks",
+        type=_path,
+        metavar="FILE",
+        help="add annotations from a table, or from a file that MNE saved",
+    )
+
+
+def _settings(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("settings of the repair").add_argument
+    add("--method", type=str.lower, choices=("tucker", "tt"), help="(default: tucker)")
+    add(
+        "--detect",
+        nargs="*",
+        type=str.lower,
+        choices=("nan", "flat", "rail", "glitch"),
+        help="what to look for (default: nan flat rail)",
+    )
+    add(
+        "--repair-marked",
+        dest="annotations",
+        nargs="+",
+        action="extend",
+        metavar="DESCRIPTION",
+        help="also repair the spans of these annotations",
+    )
+    add(
+        "--max-gap",
+        type=float,
+        metavar="SECONDS",
+        help="the longest loss of most channels to repair (default: 0.1)",
+    )
+    add(
+        "--max-error",
+        type=_limit,
+        metavar="ERROR",
+        help="leave a fill bad over this expected error; 'none' keeps all (default: 0.9)",
+    )
+    add(
+        "--fill",
+        type=str.lower,
+        choices=("mean", "draw"),
+        help="'draw' keeps the power right, for spectra (default: mean)",
+    )
+    add("--seed", dest="random_state", type=int, metavar="N", help="the random seed (default: 0)")

@@ -1,0 +1,118 @@
+"""Bad marks: reading them from people's files, and checking that an output kept them."""
+
+from __future__ import annotations
+
+import re
+from datetime import UTC, datetime
+from pathlib import Path
+
+import mne
+import numpy as np
+
+from ..recordings.layout import Recording
+from ..recordings.wording import listing
+from ..signals.runs import Runs
+from .channels import Names
+from .tables import EMPTY, Row, read_table
+
+_CHANNEL_COLUMNS = ("ch_names", "channels", "channel")
+_UNIX = datetime(1970, 1, 1, tzinfo=UTC)
+
+
+def is_bad(description: str) -> bool:
+    """Tell whether MNE rejects the data under an annotation."""
+    return description.casefold().startswith("bad")
+
+
+def add_annotations(raw: Recording, path: Path) -> None:
+    """Add the annotations of a table, or of a file that ``Annotations.save`` wrote."""
+    if not isinstance(raw, mne.io.BaseRaw):
+        raise ValueError("--annotations needs continuous data, and this file holds epochs.")
+    if path.suffix.lower() in (".csv", ".tsv"):
+        rows = read_table(path, ("onset", "duration", "description"), _CHANNEL_COLUMNS)
+    else:
+        rows = _saved_by_mne(path)
+    names = Names(raw.ch_names)
+    entries = [(*_span(row, raw), row["description"], row_channels(row, names)) for row in rows]
+    if entries:
+        # Appending takes onsets as stored, where set_annotations would shift the present ones.
+        raw.annotations.append(*map(list, zip(*entries, strict=True)))
+
+
+def row_channels(row: Row, names: Names) -> list[str]:
+    """Return the channels that a row of annotations or events is about."""
+    cells = [row[column] for column in _CHANNEL_COLUMNS if row.get(column, EMPTY) != EMPTY]
+    try:
+        # MNE joins names with colons, and escapes those within a name.
+        parts = [part.replace("{COLON}", ":") for cell in cells for part in cell.split(":")]
+        return names.several(parts)
+    except ValueError as error:
+        raise row.error(str(error)) from None
+
+
+def _saved_by_mne(path: Path) -> list[Row]:
+    """Return annotations in the form of MNE's CSV files, which are timed by the clock."""
+    try:
+        annotations = mne.read_annotations(path)
+    except Exception as error:
+        raise ValueError(
+            f"MNE cannot read annotations from {path} ({error}). A table of your own must be "
+            "named .csv or .tsv, and have the columns onset, duration and description."
+        ) from error
+    origin, rows = (annotations.orig_time or _UNIX).timestamp(), []
+    for number, entry in enumerate(annotations, 1):
+        row = Row(
+            onset=datetime.fromtimestamp(origin + entry["onset"], UTC).isoformat(),
+            duration=str(entry["duration"]),
+            description=entry["description"],
+            ch_names=":".join(name.replace(":", "{COLON}") for name in entry.get("ch_names", ())),
+        )
+        row.place = f"{path}, annotation {number}"
+        rows.append(row)
+    return rows
+
+
+def _span(row: Row, raw: mne.io.BaseRaw) -> tuple[float, float]:
+    """Return the onset as ``raw.annotations`` counts it, and the duration."""
+    if re.fullmatch(r"\d{4}-\d\d-\d\d[ T]\d\d:\d\d:\d\d\S*", row["onset"]):
+        clock = datetime.fromisoformat(row["onset"])
+        clock = clock if clock.tzinfo else clock.replace(tzinfo=UTC)
+        dated = clock.year != _UNIX.year  # MNE counts undated annotations from 1970
+        if not dated and raw.first_time:
+            raise row.error(
+                "the onset has no date and the recording was cropped, so it may count from either "
+                "start. Give a table with onsets in seconds from the first sample."
+            )
+        onset = (clock - ((dated and raw.info["meas_date"]) or _UNIX)).total_seconds()
+    else:
+        onset = row.number("onset") + raw.first_time
+    duration, length = row.number("duration"), raw.n_times / raw.info["sfreq"]
+    if duration < 0 or not -1e-3 <= onset - raw.first_time <= length:
+        raise row.error(
+            f"{row['duration']} s from {row['onset']} is no span of this recording, which lasts "
+            f"{length:g} s. Onset and duration are seconds, from the first sample."
+        )
+    if row["description"] == EMPTY:
+        raise row.error("the description is empty. Write one such as BAD_electrode.")
+    return max(onset, raw.first_time), min(duration, raw.first_time + length - onset)
+
+
+def lost_marks(inst: Recording, written: Recording) -> str:
+    """Name the bad marks of ``inst`` that its copy, read back from a file, does not have."""
+    lost = []
+    if channels := [name for name in inst.info["bads"] if name not in written.info["bads"]]:
+        lost.append(f"the bad channels {listing(channels)}")
+    if isinstance(inst, mne.io.BaseRaw):
+        # A format may round an onset or a duration by a sample.
+        spans = [a["description"] for a in inst.annotations if is_bad(a["description"])]
+        if _bad_times(inst, 0) - _bad_times(written, 1):
+            lost.append(f"the annotations {listing(dict.fromkeys(spans))}")
+    return " and ".join(lost)
+
+
+def _bad_times(raw: mne.io.BaseRaw, margin: int) -> Runs:
+    marks = raw.annotations
+    bad = np.array([is_bad(description) for description in marks.description], bool)
+    onset = marks.onset[bad] - raw.first_time
+    start, stop = np.round(np.array([onset, onset + marks.duration[bad]]) * raw.info["sfreq"])
+    return Runs.of(0, (start - margin).clip(0), np.maximum(stop, start + 1) + margin)

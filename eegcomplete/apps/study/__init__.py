@@ -1,0 +1,1 @@
+"""A whole BIDS study, repaired into a derivative data set."""

@@ -1,0 +1,104 @@
+"""Text tables as people and spreadsheets save them."""
+
+from __future__ import annotations
+
+import csv
+import math
+import re
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from pathlib import Path
+
+EMPTY = "n/a"
+_DECIMAL = re.compile(r"[+-]?\d+([.,])\d+")
+_MAYBE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}([.,])\d{3}")
+
+
+class Row(dict[str, str]):
+    """A table's row by column name, which knows where it stood. An empty cell is ``"n/a"``."""
+
+    place = ""
+    decimal_marks = frozenset(".")
+
+    def error(self, problem: str) -> ValueError:
+        """Return an error that names the file and the line."""
+        return ValueError(f"{self.place}: {problem}")
+
+    def number(self, column: str) -> float:
+        """Return a cell as a number, with a decimal point or a decimal comma."""
+        text = self[column]
+        if (found := _MAYBE_THOUSANDS.fullmatch(text)) and {found[1]} != self.decimal_marks:
+            raise self.error(
+                f"the {column} {text!r} may hold decimals or thousands. "
+                "Save the table with tabs, decimal points and no grouping of digits."
+            )
+        try:
+            value = float(text.replace(",", ".").replace("\N{MINUS SIGN}", "-"))
+        except ValueError:
+            value = math.nan
+        if not math.isfinite(value):
+            raise self.error(f"the {column} {text!r} is not a number. Write it like 12.5.")
+        return value
+
+
+def read_table(path: Path, required: Sequence[str], optional: Collection[str] = ()) -> list[Row]:
+    """Read the rows under the line that names the required columns; skip empty rows.
+
+    Required and optional columns are found in any order and case. Others keep their spelling.
+    """
+    try:
+        lines = path.read_text(encoding="utf-8-sig").splitlines(keepends=True)
+    except UnicodeDecodeError as error:
+        raise ValueError(f"{path} is not UTF-8 text. Save it again as UTF-8.") from error
+    start, delimiter, columns = _header(path, lines, required, {*required, *optional})
+    reader = csv.reader(lines[start:], delimiter=delimiter, skipinitialspace=True)
+    rows = []
+    for cells in reader:
+        cells = [cell.strip() for cell in cells]
+        row = Row(dict.fromkeys(filter(None, columns), EMPTY))
+        row.place = f"{path}, line {start + reader.line_num}"
+        for column, cell in zip(columns + [""] * len(cells), cells, strict=False):
+            if cell and not column:
+                raise row.error(f"{cell!r} stands under no column's name.")
+            if "\n" in cell:
+                raise row.error("a cell spans several lines. Look for an unclosed quote above.")
+            if cell and cell.casefold() != EMPTY:
+                row[column] = cell
+        if any(cells):
+            rows.append(row)
+    # Where no number shows the decimal mark, semicolons do: they go with a decimal comma.
+    plain = (row[c] for row in rows for c in required if not _MAYBE_THOUSANDS.fullmatch(row[c]))
+    marks = {found[1] for found in map(_DECIMAL.fullmatch, plain) if found}
+    for row in rows:
+        row.decimal_marks = frozenset(marks or ("," if delimiter == ";" else "."))
+    return rows
+
+
+def _header(
+    path: Path, lines: list[str], required: Sequence[str], known: set[str]
+) -> tuple[int, str, list[str]]:
+    for number, line in enumerate(lines, 1):
+        for delimiter in "\t,;":
+            cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
+            plain = ["_".join(cell.casefold().split()) for cell in cells]
+            if set(required) <= set(plain):
+                names = [p if p in known else c.strip() for p, c in zip(plain, cells, strict=True)]
+                if twice := {name for name in names if name and names.count(name) > 1}:
+                    raise ValueError(f"{path} has two columns named {twice.pop()!r}. Keep one.")
+                return number, delimiter, names
+    raise ValueError(
+        f"{path} has no line that names the columns {', '.join(required)}, separated by tabs, "
+        f"commas or semicolons. It starts with {''.join(lines[:1]).strip()[:80]!r}."
+    )
+
+
+def write_table(path: Path, rows: Iterable[Mapping[str, object]]) -> None:
+    """Write rows as BIDS wants them: UTF-8, tabs, and "n/a" for what is absent."""
+    rows = list(rows)
+    columns = list(dict.fromkeys(column for row in rows for column in row))
+    with path.open("w", encoding="utf-8", newline="\n") as file:
+        for row in [dict(zip(columns, columns, strict=True)), *rows]:
+            cells = map(row.get, columns)
+            texts = (
+                EMPTY if cell is None else re.sub(r"[\t\r\n]", " ", str(cell)) for cell in cells
+            )
+            print(*(text or EMPTY for text in texts), sep="\t", file=file)

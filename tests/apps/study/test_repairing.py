@@ -1,0 +1,154 @@
+import json
+import shutil
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import eegcomplete
+from eegcomplete.apps.cli import main
+
+RUN = "sub-01/ses-a/eeg/sub-01_ses-a_task-move_run-0{}_{}"
+
+
+def repair(root, out, **options):
+    return eegcomplete.repair_bids(root, out, **{"report": False, "subjects": "01"} | options)
+
+
+def snapshot(folder):
+    return {path: path.stat().st_mtime_ns for path in folder.rglob("*")}
+
+
+def error(raw, truth):
+    found, true = (each.get_data("C3") for each in (raw, truth))
+    return np.std(found - true) / np.std(true)
+
+
+def by_positions(truth):
+    damaged = truth.copy()
+    damaged.info["bads"] = ["C3"]
+    return eegcomplete.repair(damaged)[0]
+
+
+def test_a_study_becomes_a_derivative_and_stays_untouched(root, out, truth, read_result):
+    before = snapshot(root)
+    result = eegcomplete.repair_bids(root, out, report=False)
+    assert snapshot(root) == before
+    assert json.loads((out / "dataset_description.json").read_text())["DatasetType"] == "derivative"
+
+    raw, true = read_result(out), truth["01", 1]
+    assert raw.info["bads"] == []
+    assert error(raw, true) < error(by_positions(true), true)
+    others = [name for name in raw.ch_names if name != "C3"]
+    np.testing.assert_allclose(raw.get_data(others), true.get_data(others), rtol=1e-6)
+    assert eegcomplete.read_log(out / RUN.format(1, "desc-repaired_log.h5")).rebuilt == ("C3",)
+    channels = pd.read_table(out / RUN.format(1, "desc-repaired_channels.tsv"), index_col="name")
+    assert "rebuilt by eegcomplete" in channels.status_description["C3"]
+    events = pd.read_table(out / RUN.format(1, "desc-repaired_events.tsv"))
+    assert events.equals(pd.read_table(root / RUN.format(1, "events.tsv")))
+
+    summary = pd.read_table(result.summary)
+    assert list(summary.status) == ["done"] * 4
+    assert list(summary.repaired_percent) == [6.25, 0, 6.25, 0]
+    assert summary.learned_from[2] == "sub-02_ses-a_task-move_run-02_eeg.vhdr"
+    assert summary.message.isna().all()
+
+
+def test_real_runs_teach_each_other(motor_imagery, out, read_result):
+    root, runs = motor_imagery
+    assert not repair(root, out, subjects=None).failed
+    for subject in ("01", "02"):
+        true = runs[subject, 1]
+        assert error(read_result(out, subject), true) < error(by_positions(true), true)
+
+
+def test_what_is_not_repaired_stays_bad_through_mne_bids(root, out, read_result):
+    events = root / RUN.format(1, "events.tsv")
+    marks = pd.DataFrame(
+        [(2, 1, "BAD_pop", "Fz"), (5, 2, "BAD_ACQ_SKIP", None), (9, 1, "bad_moved", None)],
+        columns=["onset", "duration", "trial_type", "channel"],
+    )
+    pd.concat([pd.read_table(events), marks]).to_csv(events, sep="\t", index=False)
+    shutil.rmtree(root / "sub-02")
+    for path in [*root.rglob("*run-02*"), *root.rglob("*electrodes.*"), *root.rglob("*coords*")]:
+        path.unlink()
+    (result,) = repair(root, out).recordings
+    assert result.still_bad == "C3"
+    assert "set_montage" in result.message
+
+    raw = read_result(out)
+    assert raw.info["bads"] == ["C3"]
+    bad = [a for a in raw.annotations if a["description"].lower().startswith("bad")]
+    assert {(a["onset"], a["duration"]) for a in bad} == {(5, 2), (9, 1)}
+    assert len(raw.annotations) - len(bad) == 15
+
+    repair(root, out, montage="10-20", overwrite=True)
+    assert read_result(out).info["bads"] == []
+
+
+def test_a_broken_file_is_reported_and_the_rest_go_on(root, out, capsys):
+    broken = root / RUN.format(2, "eeg.vhdr")
+    header = broken.read_bytes()
+    broken.write_text("cut off")
+    assert main(["bids", str(root), str(out), "--no-report"]) == 1
+    assert f"{broken} cannot be read" in capsys.readouterr().err
+    summary = pd.read_table(out / "summary.tsv")
+    assert list(summary.status) == ["done", "failed", "done", "done"]
+    assert "run-02_eeg.vhdr was not learned from" in summary.message[0]
+
+    broken.write_bytes(header)
+    assert main(["bids", str(root), str(out), "--no-report"]) == 0
+    assert "4 done (3 of them earlier), 0 failed" in capsys.readouterr().out
+
+
+def test_each_recording_gets_a_report_by_default(root, out):
+    for path in root.rglob("*run-02*"):
+        path.unlink()
+    assert main(["bids", str(root), str(out), "--subject", "1"]) == 0
+    assert "<img" in (out / RUN.format(1, "desc-repaired_report.html")).read_text(encoding="utf-8")
+
+
+def test_results_that_are_out_of_date_are_replaced_only_on_request(root, out, read_result):
+    repair(root, out)
+    before = snapshot(out / "sub-01")
+    with pytest.warns(RuntimeWarning, match="the settings changed"):
+        assert len(repair(root, out, max_error=0.5).failed) == 2
+    table = root / RUN.format(1, "channels.tsv")
+    table.write_bytes(table.read_bytes().replace(b"\tbad", b"\tgood"))
+    with pytest.warns(RuntimeWarning, match=r"channels\.tsv changed"):
+        assert len(repair(root, out).failed) == 1
+    assert snapshot(out / "sub-01") == before
+    result = repair(root, out, overwrite=True)
+    assert (result.n_reused, result.recordings[0].rebuilt) == (1, "")
+
+
+@pytest.mark.parametrize("subjects", ["02", "sub-02", 2, ["2,"]])
+def test_filters_as_people_type_them(root, out, subjects):
+    result = repair(root, out, subjects=subjects, sessions="ses-a", tasks="Move")
+    assert [path.name for path in out.glob("sub-*")] == ["sub-02"]
+    assert list(pd.read_table(result.summary).status) == ["pending"] * 2 + ["done"] * 2
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"subjects": "03"}, "no subject '03'. It has: 01, 02"),
+        ({"montage": "mycap"}, "neither a file"),
+        ({"metod": "tt"}, "metod is no setting"),
+        ({"max_gap": -1}, "max_gap must be"),
+        ({"n_jobs": 0}, "number of jobs"),
+    ],
+)
+def test_a_mistake_is_refused_before_anything_is_written(root, out, options, message):
+    with pytest.raises((ValueError, TypeError), match=message):
+        repair(root, out, **options)
+    assert not out.exists()
+
+
+def test_the_output_never_mixes_with_other_data(root, out):
+    for place in (root, root / "sub-01", root / "derivatives", root.parent):
+        with pytest.raises(ValueError, match="mix results with the source"):
+            repair(root, place)
+    with pytest.raises(FileExistsError, match="holds other files"):
+        repair(root, shutil.copytree(root, out))
+    assert not repair(root, root / "derivatives" / "eegcomplete").failed

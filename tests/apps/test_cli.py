@@ -1,0 +1,152 @@
+import os
+import re
+import signal
+from pathlib import Path
+
+import mne
+import numpy as np
+import pytest
+
+import eegcomplete
+from eegcomplete import datasets
+from eegcomplete.apps import formats
+from eegcomplete.apps.cli import main
+
+
+@pytest.fixture
+def truth(tmp_path, monkeypatch):
+    """Work in a folder that holds one damaged recording, and return the undamaged one."""
+    monkeypatch.chdir(tmp_path)
+    raw = datasets.simulate(20, n_channels=19, sfreq=100)
+    datasets.damage(raw, {"spans": 0.05})[0].save("in_raw.fif", verbose=False)
+    return raw
+
+
+@pytest.fixture
+def run(capsys):
+    def run(line, status=0):
+        returned, said = main(line.split()), capsys.readouterr()
+        assert returned == status, said.err
+        return said.err if status else said.out
+
+    return run
+
+
+def files():
+    return sorted(os.listdir())
+
+
+def read(name):
+    return formats.read(Path(name))
+
+
+def error(inst, truth, lost):
+    true = truth.get_data()[lost]
+    return np.linalg.norm(inst.get_data()[lost] - true) / np.linalg.norm(true)
+
+
+def test_repair_writes_the_recording_and_its_log(truth, run):
+    said = run("repair in_raw.fif out.fif")
+    assert files() == ["in_raw.fif", "out.fif", "out_log.h5"]
+    before, log = read("in_raw.fif").get_data(), eegcomplete.read_log("out_log.h5")
+    assert log.summary() in said
+    assert np.array_equal(log.repaired, np.isnan(before))
+    assert np.array_equal(read("out.fif").get_data()[~log.repaired], before[~log.repaired])
+    assert error(read("out.fif"), truth, log.repaired) < 0.6
+
+
+def test_repair_takes_epochs_and_writes_a_report(truth, run):
+    epochs = datasets.simulate_epochs(20, n_channels=19, sfreq=100)
+    damaged, lost = datasets.damage(epochs)
+    damaged.save("in-epo.fif", verbose=False)
+    run("repair in-epo.fif out-epo.fif --report")
+    assert error(read("out-epo.fif"), epochs, lost) < 0.6
+    assert "<img" in Path("out-epo_report.html").read_text(encoding="utf-8")
+
+
+def test_typed_bads_montage_and_annotations_are_repaired(truth, run):
+    truth.copy().rename_channels(lambda name: f"EEG {name.upper()}").export("in.edf", verbose=False)
+    Path("m.csv").write_text("onset,duration,description,channel\n2,1,BAD_pop,o1\n")
+    run("repair in.edf out.vhdr --bads cz, Pz --montage 10-20 --annotations m.csv")
+    log = eegcomplete.read_log("out_log.h5")
+    assert log.rebuilt == ("EEG CZ", "EEG PZ")
+    assert log.share_by_channel()["EEG O1"] == 0.05
+    assert error(read("out.vhdr"), truth, log.repaired) < 0.8
+
+
+def test_a_large_recording_is_repaired_in_a_memory_map_alike(truth, run, monkeypatch):
+    run("repair in_raw.fif small.fif")
+    monkeypatch.setattr(formats, "_MOST_IN_MEMORY", 0)
+    with formats.loaded(Path("in_raw.fif"), Path()) as raw:
+        assert raw.preload
+        assert [path.stat().st_size for path in Path().glob(".*/*")] == [19 * 2000 * 8]
+    run("repair in_raw.fif large.fif")
+    assert np.array_equal(read("large.fif").get_data(), read("small.fif").get_data())
+    assert files() == ["in_raw.fif", "large.fif", "large_log.h5", "small.fif", "small_log.h5"]
+
+
+@pytest.mark.parametrize("name", ["out.vhdr", "out.eeg", "out_log.h5"])
+def test_nothing_is_overwritten_unasked(truth, run, name):
+    Path(name).write_text("mine")
+    assert f"{name} exists" in run("repair in_raw.fif out.vhdr", 1)
+    assert (files(), Path(name).read_text()) == (["in_raw.fif", name], "mine")
+    run("repair in_raw.fif out.vhdr --overwrite")
+    assert Path(name).stat().st_size > 100
+
+
+def test_the_inputs_data_file_is_never_replaced(truth, run):
+    run("repair in_raw.fif old.vhdr")
+    Path("old.vhdr").rename("renamed.vhdr")
+    assert "is the input" in run("repair renamed.vhdr old.vhdr --overwrite", 1)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("in_raw.fif ./in_raw.fif --overwrite", "is the input"),
+        ("absent.edf out.fif", "no file absent.edf"),
+        ("in_raw.fif out.csv", "must end in .fif"),
+        ("in_raw.fif nowhere/out.fif", "folder nowhere does not exist"),
+        ("in_raw.fif out.fif --bads Fq1", "Did you mean"),
+        ("in_raw.fif out.fif --report out.fif", "must end in .html"),
+        ("in_raw.fif out.edf --bads Cz --max-error 0.01", "would lose the bad channels"),
+    ],
+)
+def test_a_mistake_is_named_and_leaves_no_file(truth, run, arguments, message):
+    assert message in run(f"repair {arguments}", 1)
+    assert files() == ["in_raw.fif"]
+
+
+@pytest.mark.parametrize("name", ["junk.fif", "junk.edf", "junk.vhdr", "junk.set", "junk.docx"])
+def test_an_unreadable_file_is_named(truth, run, name):
+    Path(name).write_text("This is no recording.\n" * 50)
+    assert f"{name} cannot be read" in run(f"repair {name} out.fif", 1)
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_an_interrupt_while_writing_leaves_no_file(truth, run, monkeypatch, number):
+    save = mne.io.BaseRaw.save
+
+    def interrupted(*args, **kwargs):
+        save(*args, tmax=1, **kwargs)
+        signal.raise_signal(number)
+
+    monkeypatch.setattr(mne.io.BaseRaw, "save", interrupted)
+    assert "interrupted" in run("repair in_raw.fif out.fif", 130)
+    assert files() == ["in_raw.fif"]
+
+
+def test_validate_prints_the_table_of_the_api(truth, run):
+    said = run("validate in_raw.fif --kind packets --seed 1")
+    assert said.strip() == str(eegcomplete.validate(read("in_raw.fif"), "packets", random_state=1))
+
+
+def test_the_demo_beats_interpolation_and_keeps_an_older_picture(tmp_path, monkeypatch, run):
+    monkeypatch.chdir(tmp_path)
+    Path("eegcomplete-demo.png").write_text("older")
+    said = run("demo")
+    assert "simulated" in said
+    ours, theirs = map(float, re.search(r"All of it +(\S+) +(\S+)", said).groups())
+    assert ours < theirs
+    assert Path("eegcomplete-demo.png").read_text() == "older"
+    assert Path("eegcomplete-demo-2.png").read_bytes().startswith(b"\x89PNG")
