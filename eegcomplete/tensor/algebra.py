@@ -69,7 +69,7 @@ def pad(tensor: np.ndarray, shape: Shape) -> np.ndarray:
 def leading_vectors(matrix: np.ndarray, count: int) -> np.ndarray:
     """Return `count` leading left singular vectors, completed to that many if there are fewer."""
     if matrix.shape[1] > matrix.shape[0]:
-        matrix = np.linalg.qr(matrix.T, mode="r").T
+        matrix = np.transpose(np.linalg.qr(matrix.T, mode="r"))
     elif matrix.shape[1] < count:
         matrix = pad(matrix, (len(matrix), count))
     return np.linalg.svd(matrix, full_matrices=False)[0][:, :count]

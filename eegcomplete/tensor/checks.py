@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from numbers import Integral
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -86,7 +86,8 @@ def unobserved_slices(missing: ArrayLike) -> tuple[np.ndarray, ...]:
         For each mode, the indices of its slices that are wholly missing.
     """
     mask = np.asarray(missing, dtype=bool)
-    return tuple(np.flatnonzero(around(mask, mode).all(0).all(1)) for mode in range(mask.ndim))
+    views = (around(mask, mode) for mode in range(mask.ndim))
+    return tuple(np.flatnonzero(np.all(np.all(view, axis=0), axis=1)) for view in views)
 
 
 def require_observed_slices(known: np.ndarray) -> None:
@@ -106,10 +107,10 @@ def require_observed_slices(known: np.ndarray) -> None:
 
 def read_rank(kind: type[LowRank], shape: Shape, rank: Rank) -> Shape:
     """Return the model's ranks. One number stands for all, each as far as the shape allows."""
-    given = [rank] if np.ndim(rank) == 0 else list(rank)  # type: ignore[arg-type]
-    if not all(isinstance(r, Integral) and not isinstance(r, bool) and r >= 1 for r in given):
+    given: list[Any] = [rank] if np.ndim(rank) == 0 else list(rank)  # type: ignore[arg-type]
+    if not all(np.issubdtype(type(r), np.integer) and r >= 1 for r in given):
         raise ValueError(f"rank must be 'auto', or positive whole numbers; got {rank!r}.")
-    ranks = tuple(int(each) for each in given)  # type: ignore[arg-type]
+    ranks = tuple(int(each) for each in given)
     if np.ndim(rank) == 0 and kind in (Tucker, TensorTrain):
         return kind.feasible(shape, ranks[0])
     if kind is TensorTrain and len(ranks) == len(shape) - 1:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
-from math import prod
 from numbers import Integral
 
 import numpy as np
@@ -14,11 +13,10 @@ from numpy.typing import ArrayLike
 from .algebra import Shape
 from .checks import Rank, read_entries, require_observed_slices
 from .folding import Folding
-from .methods import METHODS, Problem, Solution
+from .methods import METHODS, Solution
 from .model import LowRank, Parts
 from .observed import keep
-
-_USELESS = 0.95  # a held-out error at which the fill is hardly better than zeros
+from .problem import Problem
 
 
 class ConvergenceWarning(RuntimeWarning):
@@ -139,10 +137,10 @@ def complete(
     ConvergenceWarning
         If `max_iter` ends the fit.
     UndeterminedWarning
-        If the model has more free values than there are observed entries, or if no rank predicts
-        held-out entries better than zeros do.
+        If the model has more free values than there are observed entries, if no rank predicts
+        held-out entries better than zeros do, or if a method that shrinks leaves nearly zeros.
     """
-    _check_options(method, max_iter, tol)
+    _check_options(method, rank, max_iter, tol)
     solver = METHODS[method]
     automatic = isinstance(rank, str) and rank == "auto"
     if tol is None:
@@ -152,7 +150,7 @@ def complete(
     if folding:
         values, known = folding.fold(values), folding.fold(known)
     require_observed_slices(known)
-    scale = _root_mean_square(values, np.count_nonzero(known))
+    scale = _root_mean_square(values, int(np.count_nonzero(known)))
     rng = np.random.default_rng(random_state)
     problem = Problem(values / scale, known, None if automatic else rank, max_iter, tol, rng)
     solution = solver.solve(problem)
@@ -170,9 +168,11 @@ def complete(
     )
 
 
-def _check_options(method: str, max_iter: int, tol: float | None) -> None:
+def _check_options(method: str, rank: object, max_iter: int, tol: float | None) -> None:
     if method not in METHODS:
         raise ValueError(f"method must be one of {', '.join(METHODS)}; got {method!r}.")
+    if rank is None:
+        raise ValueError("rank must be 'auto' or whole numbers, got None.")
     if not isinstance(max_iter, Integral) or max_iter < 1:
         raise ValueError(f"max_iter must be a positive whole number, got {max_iter!r}.")
     if tol is not None and not 0 <= tol < 1:
@@ -195,7 +195,7 @@ def _merge(values: np.ndarray, estimate: np.ndarray, known: np.ndarray) -> np.nd
 
 
 def _warn(solution: Solution, problem: Problem, method: str) -> None:
-    progress, count = solution.progress, np.count_nonzero(problem.known)
+    progress = solution.progress
     if not progress.converged:
         warnings.warn(
             f"{method} did not converge in {problem.max_iter} iterations: the relative change is "
@@ -204,19 +204,5 @@ def _warn(solution: Solution, problem: Problem, method: str) -> None:
             ConvergenceWarning,
             stacklevel=3,
         )
-    if count == prod(problem.known.shape):
-        return
-    if solution.n_free > count:
-        doubt = (
-            f"Rank {solution.rank} has {solution.n_free} free values, but only {count} entries are "
-            "observed, so the fill is one of many that fit. Lower the rank, or use rank='auto'."
-        )
-    elif (solution.held_out_error or 0.0) > _USELESS:
-        doubt = (
-            f"No rank predicts held-out entries: their relative error is "
-            f"{solution.held_out_error:.2f}, where zeros give 1. The tensor is not of low rank, "
-            "or too little of it is observed."
-        )
-    else:
-        return
-    warnings.warn(doubt, UndeterminedWarning, stacklevel=3)
+    if solution.doubt and problem.values.any() and not problem.known.all():
+        warnings.warn(solution.doubt, UndeterminedWarning, stacklevel=3)

@@ -43,9 +43,9 @@ class CP(LowRank):
             return rank[0] * (sum(sizes) - rank[0])
         return rank[0] * (sum(shape) - len(shape) + 1)
 
-    @classmethod
-    def empty(cls, shape: Shape) -> Self:
-        return cls([np.zeros((size, 0)) for size in shape])
+    @staticmethod
+    def part_shapes(shape: Shape, rank: Shape) -> list[Shape]:
+        return [(size, *rank) for size in shape]
 
     def inner(self, split: int) -> int:
         return self.rank[0]
@@ -96,6 +96,8 @@ class CP(LowRank):
                 return residual @ khatri_rao(factors[1:])
             return contract_others(residual.T @ factors[0], factors[1:], mode - 1)
 
+        if rank == self.rank:
+            return self
         start = [rng.standard_normal((size, rank[0] - self.rank[0])) for size in self.shape]
         # Few samples overstate a term, so the new ones start well short of their estimate.
         new = type(self)(_alternate(start, project, 4)).scaled(0.3)

@@ -44,7 +44,7 @@ def _piece(known: np.ndarray) -> Shape:
     lengths = []
     for mode, size in enumerate(known.shape):
         view = around(known, mode)
-        changes = np.count_nonzero(view[:, 1:] != view[:, :-1])
+        changes = float(np.count_nonzero(view[:, 1:] != view[:, :-1]))
         by_chance = 2 * share * (1 - share) * view[:, 1:].size
         lengths.append(max(1, min(size, round(by_chance / max(changes, 1e-9)))))
     return tuple(lengths)

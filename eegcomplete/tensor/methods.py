@@ -15,33 +15,27 @@ from .checks import read_rank, require_memory
 from .cp import CP
 from .fbcp import fbcp
 from .model import LowRank, descend
-from .observed import Observed, observe
+from .observed import Observed
 from .optimize import Progress
-from .ranks import TRIAL_TOL, fit_at_rank, search_rank
+from .problem import Problem
+from .ranks import TRIAL_TOL, search_rank
+from .stages import fit_at_rank
 from .tt import TensorTrain
 from .tucker import Tucker
 
-
-@dataclass(frozen=True)
-class Problem:
-    """Entries of unit power, zero where not `known`, and the user's options."""
-
-    values: np.ndarray
-    known: np.ndarray
-    rank: Any  # as the user gave it; None to find it
-    max_iter: int
-    tol: float
-    rng: np.random.Generator
+_USELESS = 0.95  # a held-out error at which the fill is hardly better than zeros
+_FAINT = 0.3  # the relative size of a fill whose error is at best about that
+_NOT_LOW_RANK = "The tensor is not of low rank, or too little of it is observed."
 
 
 @dataclass(frozen=True)
 class Solution:
-    """A model or a full tensor. `n_free` counts values that only the data holds in place."""
+    """A model or a full tensor, and any reason to doubt that the data determines it."""
 
     estimate: Any
     rank: Shape
     progress: Progress
-    n_free: int = 0
+    doubt: str | None = None
     held_out_error: float | None = None
 
 
@@ -56,16 +50,40 @@ class Method:
 
 
 def _least_squares(kind: type[LowRank], problem: Problem) -> Solution:
-    observed, error = observe(problem.values, problem.known), None
-    max_iter, tol, rng = problem.max_iter, problem.tol, problem.rng
-    if problem.rank is None:
-        start, error = search_rank(kind, problem.values, problem.known, max_iter, rng)
-        model, progress = descend(start, observed, max_iter, tol, cautious=True)
-    else:
+    observed, error = problem.observed, None
+    if problem.rank is not None:
         rank = read_rank(kind, observed.shape, problem.rank)
         _require_room(kind, observed, rank)
-        model, progress = fit_at_rank(kind, observed, rank, max_iter, tol, rng)
-    return Solution(model, model.rank, progress, kind.n_free(model.shape, model.rank), error)
+        model, progress = fit_at_rank(kind, problem, rank)
+    elif found := search_rank(kind, problem):
+        start, error = found
+        model, progress = descend(start, observed, problem.max_iter, problem.tol, cautious=True)
+    else:
+        raise ValueError("Too few entries are observed to hold any out for 'auto'. Give a rank.")
+    return Solution(model, model.rank, progress, _doubt(model, observed, error), error)
+
+
+def _doubt(model: LowRank, observed: Observed, error: float | None) -> str | None:
+    if error is not None and error > _USELESS:
+        return (
+            f"No rank predicts held-out entries: their relative error is {error:.2f}, where zeros "
+            f"give 1. {_NOT_LOW_RANK}"
+        )
+    if (n_free := model.n_free(model.shape, model.rank)) > observed.count:
+        return (
+            f"Rank {model.rank} has {n_free} free values, but only {observed.count} entries are "
+            "observed, so the fill is one of many that fit. Lower the rank, or use rank='auto'."
+        )
+    return None
+
+
+def _faint(estimate: np.ndarray, known: np.ndarray) -> str | None:
+    """Doubt a fill that has shrunk to nearly nothing, as it does when the data shows no pattern."""
+    fill = estimate[~known]
+    size = np.sqrt(fill @ fill / fill.size) if fill.size else 1.0
+    if size > _FAINT:
+        return None
+    return f"The fill has only {size:.2f} of the observed entries' size. {_NOT_LOW_RANK}"
 
 
 def _require_room(kind: type[LowRank], observed: Observed, rank: Shape) -> None:
@@ -80,17 +98,18 @@ def _require_room(kind: type[LowRank], observed: Observed, rank: Shape) -> None:
 
 
 def _bayesian(problem: Problem) -> Solution:
-    observed = observe(problem.values, problem.known)
+    observed = problem.observed
     limit = None if problem.rank is None else read_rank(CP, observed.shape, problem.rank)[0]
     model, progress = fbcp(observed, limit, problem.max_iter, problem.tol, problem.rng)
-    return Solution(model, model.rank, progress)
+    return Solution(model, model.rank, progress, _faint(model.full(), problem.known))
 
 
 def _nuclear(method: Callable[[np.ndarray, np.ndarray], lrtc.Steps], problem: Problem) -> Solution:
     if problem.rank is not None:
         raise ValueError(f"{method.__name__} takes no rank, got {problem.rank!r}. Leave it out.")
     steps = method(problem.values, ~problem.known)
-    return Solution(*lrtc.run(steps, problem.max_iter, problem.tol))
+    fill, rank, progress = lrtc.run(steps, problem.max_iter, problem.tol)
+    return Solution(fill, rank, progress, _faint(fill, problem.known))
 
 
 METHODS = {

@@ -5,7 +5,8 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Self
+from math import prod
+from typing import Self, TypeVar
 
 import numpy as np
 
@@ -15,6 +16,7 @@ from .optimize import Cost, Progress, minimize
 
 Parts = Sequence[np.ndarray]
 Pullback = Callable[[np.ndarray, np.ndarray], Parts]
+Model = TypeVar("Model", bound="LowRank")
 Penalty = Callable[[np.ndarray], tuple[float, np.ndarray]]
 
 
@@ -47,10 +49,23 @@ class LowRank(ABC):
     def n_free(shape: Shape, rank: Shape) -> int:
         """Return the number of free values."""
 
-    @classmethod
+    @staticmethod
     @abstractmethod
+    def part_shapes(shape: Shape, rank: Shape) -> list[Shape]:
+        """Return the shapes of the parts."""
+
+    @classmethod
     def empty(cls, shape: Shape) -> Self:
         """Return the model of rank zero, from which others are grown."""
+        return cls([np.zeros(each) for each in cls.part_shapes(shape, cls.feasible(shape, 0))])
+
+    @classmethod
+    def random(
+        cls, shape: Shape, rank: int | Shape, random_state: int | np.random.Generator | None = 0
+    ) -> Self:
+        """Return a model with standard normal parts, of the rank nearest to `rank`."""
+        shapes = cls.part_shapes(shape, cls.feasible(shape, rank))
+        return cls(list(map(np.random.default_rng(random_state).standard_normal, shapes)))
 
     @abstractmethod
     def inner(self, split: int) -> int:
@@ -96,13 +111,27 @@ class LowRank(ABC):
 
     def full(self) -> np.ndarray:
         """Return the model's value at every entry, observed ones included."""
-        sizes = np.cumprod(self.shape)
-        split = min(
-            range(1, len(sizes)),
-            key=lambda split: self.inner(split) * (sizes[split - 1] + sizes[-1] / sizes[split - 1]),
-        )
-        left, right, _ = self.halves(split)
+        left, right = self._smallest_halves()
         return (left @ right.T).reshape(self.shape)
+
+    def energy(self) -> float:
+        """Return the sum of squares of the full tensor."""
+        left, right = self._smallest_halves()
+        return float(np.vdot(left.T @ left, right.T @ right))
+
+    def _smallest_halves(self) -> tuple[np.ndarray, np.ndarray]:
+        shape = self.shape
+        split = min(
+            range(1, len(shape)),
+            key=lambda split: self.inner(split) * (prod(shape[:split]) + prod(shape[split:])),
+        )
+        return self.halves(split)[:2]
+
+    def lowered(self, mode: int, step: int = 1) -> Self:
+        """Return the model truncated by `step` in one of its ranks."""
+        rank = list(self.rank)
+        rank[mode] = max(1, rank[mode] - step)
+        return self.truncated(self.feasible(self.shape, tuple(rank)))
 
     def residual(self, observed: Observed) -> np.ndarray:
         """Return model minus data, laid out like ``observed.values``."""
@@ -149,14 +178,14 @@ def exact_below(tol: float) -> float:
 
 
 def descend(
-    model: LowRank,
+    model: Model,
     observed: Observed,
     max_iter: int,
     tol: float,
     *,
     penalty: Penalty | None = None,
     cautious: bool = False,
-) -> tuple[LowRank, Progress]:
+) -> tuple[Model, Progress]:
     """Fit all parts at once by NCG. The loss is the cost's root, relative to that of zero.
 
     A component that is weaker than the residual tends to settle on a few observed entries and
@@ -182,7 +211,7 @@ def descend(
     return model.at(point), replace(progress, loss=loss)
 
 
-def grow(model: LowRank, observed: Observed, rank: Shape, rng: np.random.Generator) -> LowRank:
+def grow(model: Model, observed: Observed, rank: Shape, rng: np.random.Generator) -> Model:
     """Raise the rank, in the directions in which the residual is strongest."""
     residual = model.residual(observed) if min(model.rank) else -observed.values
     residual /= -observed.share

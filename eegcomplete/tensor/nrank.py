@@ -51,7 +51,7 @@ def n_rank(
     dtype = np.asarray(array).dtype
     precision = np.finfo(dtype if dtype.kind == "f" else float).eps
     spectra = algebra.spectra(values)
-    # Storing the entries disturbs the spectrum by their precision; computing it, by that of doubles.
+    # Storage disturbs a spectrum by the entries' precision, and the SVD by that of doubles.
     lengths = [values.size // len(spectrum) for spectrum in spectra]
     floors = [
         max(precision * np.linalg.norm(spectrum), np.finfo(float).eps * length * spectrum[0])

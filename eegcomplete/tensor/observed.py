@@ -15,7 +15,7 @@ import numpy as np
 from .algebra import Matrix, Shape
 
 _SPARSE_BELOW = 0.04  # the share observed at which both layouts take about as long
-_TILE = 2**15  # entries that stay in a core's cache
+_TILE = 2**16  # entries that stay in a core's cache
 
 
 class Observed(ABC):

@@ -70,7 +70,7 @@ def minimize(
     while (value > target or not loss) and max(gains[-2:]) > tol and len(loss) < max_iter:
         scaled = precondition(point, value, gradient)
         momentum = max(0.0, scaled @ (gradient - previous) / product)
-        previous, product = gradient, scaled @ gradient
+        previous, product = gradient, float(scaled @ gradient)
         if product <= 0:  # the gradient has vanished
             return point, Progress((*loss, value), 0.0, True)
         direction = momentum * direction - scaled

@@ -1,69 +1,26 @@
-"""Fits that climb to their rank: a given one, or the one that best predicts held-out entries.
-
-A component that is weaker than the noise of sampling cannot be seen at the start. It shows in the
-residual once the stronger ones are fitted, so ranks are raised in stages.
-"""
+"""The rank that best predicts held-out observed entries."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from .algebra import Shape
 from .holdout import hold_out
-from .model import LowRank, descend, exact_below, grow
+from .model import LowRank, descend, grow
 from .observed import Observed, keep, listed, observe
-from .optimize import Progress
+from .problem import Problem
 
 TRIAL_TOL = 1e-3  # to which a rank is fitted before it is judged
-_PLENTY = 50  # observed entries for each free value, above which one stage may be enough
-_QUICK = 20  # iterations; a fit in one stage that needs more has missed a weak component
+NEARLY = 0.05  # a relative error that may come from a misplaced component, and not from noise
+_ATTEMPTS = 3
 _EXACT = 1e-5  # a relative error below which a higher rank has nothing to offer
 _TRIFLE = 2e-3  # a share of the squared error that is not worth a higher rank
 _PATIENCE = 3  # rounds without a gain
-
-
-def fit_at_rank(
-    kind: type[LowRank],
-    observed: Observed,
-    rank: Shape,
-    max_iter: int,
-    tol: float,
-    rng: np.random.Generator,
-) -> tuple[LowRank, Progress]:
-    """Minimise the misfit at a given rank: in one stage if that is quick, or else in several."""
-    shape = observed.shape
-    quick = False
-    if observed.count >= _PLENTY * kind.n_free(shape, rank) or observed.share == 1:
-        model = grow(kind.empty(shape), observed, rank, rng)
-        model, first = descend(model, observed, min(max_iter, _QUICK), max(tol, 1e-6))
-        quick = first.converged
-    if not quick:
-        model = _approach(kind, observed, rank, max_iter, rng)
-        model, first = descend(model, observed, min(max_iter, 60), TRIAL_TOL, cautious=True)
-    done = first.loss[-1] <= exact_below(tol) or (quick and first.change <= tol)
-    if done or len(first.loss) == max_iter:
-        return model, replace(first, converged=done or first.change <= tol)
-    model, second = descend(model, observed, max_iter - len(first.loss), tol)
-    return model, replace(second, loss=first.loss + second.loss)
-
-
-def _approach(
-    kind: type[LowRank], observed: Observed, rank: Shape, max_iter: int, rng: np.random.Generator
-) -> LowRank:
-    """Return a start of the given rank, from rough fits at lower ones."""
-    shape, top = observed.shape, kind.with_spare(observed.shape, rank)
-    model, limit = kind.empty(shape), 1
-    while (stage := kind.feasible(shape, tuple(np.minimum(top, limit)))) != top:
-        model = grow(model, observed, stage, rng)
-        model, _ = descend(model, observed, min(max_iter, 15), 10 * TRIAL_TOL, cautious=True)
-        limit += max(1, limit // 3)
-    model = grow(model, observed, top, rng)
-    if top == rank:
-        return model
-    return descend(model, observed, min(max_iter, 60), TRIAL_TOL, cautious=True)[0].truncated(rank)
+_POOR = 0.3  # a relative error that makes leaps worth their time
+_LEAPS, _FARTHEST = (1 / 16, 1 / 4), 512  # as shares of each rank's limit, and a cap on that limit
 
 
 @dataclass(frozen=True)
@@ -72,7 +29,7 @@ class _Judged:
 
     model: LowRank
     errors: np.ndarray
-    misfit: float = np.nan  # the sum of squared errors on the others, if it was fitted to them
+    misfit: float = np.nan  # the squared relative error on the others, if it was fitted to them
 
     @property
     def error(self) -> float:
@@ -95,8 +52,21 @@ class _Search:
 
     train: Observed
     held: Observed
+    limit: Shape
     max_iter: int
     rng: np.random.Generator
+
+    def run(self, kind: type[LowRank]) -> _Judged:
+        shape = self.train.shape
+        first = grow(kind.empty(shape), self.train, kind.feasible(shape, 1), self.rng)
+        best = self.climb(self.fit(first))
+        if best.error > _POOR and (farther := self.leap(best)) is not best:
+            best = self.climb(farther)
+        best = self.fit(best.model)
+        # Spare components lean on the true ones, and go only if those are fitted again.
+        while (smaller := self.prune(best, self.fit)) is not best:
+            best = smaller
+        return best
 
     def judge(self, model: LowRank, misfit: float = np.nan) -> _Judged:
         return _Judged(model, model.residual(self.held) ** 2 / (self.held.energy or 1.0), misfit)
@@ -104,48 +74,49 @@ class _Search:
     def fit(self, model: LowRank) -> _Judged:
         model, _ = descend(model, self.train, min(self.max_iter, 40), TRIAL_TOL, cautious=True)
         residual = model.residual(self.train)
-        return self.judge(model, np.vdot(residual, residual))
+        return self.judge(model, np.vdot(residual, residual) / (self.train.energy or 1.0))
 
-    def climb(self, kind: type[LowRank]) -> _Judged:
+    def climb(self, start: _Judged) -> _Judged:
         """Raise every rank, fit, and take back what does not help, until the gains end.
 
         A rank whose rise was all kept rises twice as far in the next round.
         """
-        shape = self.train.shape
-        start = grow(kind.empty(shape), self.train, kind.feasible(shape, 1), self.rng)
-        best = current = self.fit(start)
-        steps, failures = np.ones(len(start.rank), int), 0
+        best = current = start
+        steps, failures = np.maximum(1, np.array(start.model.rank) // 4), 0
         while failures < _PATIENCE and best.error > _EXACT:
             before = np.array(current.model.rank)
-            rank = self._affordable(current.model, steps + failures)
-            if rank == current.model.rank:
-                break
-            current = self.fit(grow(current.model, self.train, rank, self.rng))
-            current = self.prune(current, self.judge)
+            current = self._raised(current, steps + failures)
             kept = current.model.rank - before
             steps = np.clip(np.where(kept >= steps, 2 * steps, kept), 1, np.maximum(1, before // 2))
             failures = 0 if current.beats(best, 1.0) else failures + 1
             best = current if current.error < best.error else best
         return best
 
-    def _affordable(self, model: LowRank, steps: np.ndarray) -> Shape:
-        """Return the rank after `steps`, shortened until the entries outnumber the free values."""
-        while True:
-            rank = model.feasible(model.shape, tuple(model.rank + steps))
-            if not steps.any() or model.n_free(model.shape, rank) <= self.train.count:
-                return rank
+    def leap(self, start: _Judged) -> _Judged:
+        """Try far higher ranks: where energy is spread thinly, small steps show no gain."""
+        best, highest = start, np.minimum(self.limit, _FARTHEST)
+        for share in _LEAPS:
+            trial = self._raised(best, np.ceil(share * highest).astype(int))
+            best = trial if trial.beats(best, 1.0) else best
+        return best
+
+    def _raised(self, start: _Judged, steps: np.ndarray) -> _Judged:
+        """Fit and prune a higher rank, with no more free values than there are entries."""
+        model = start.model
+        steps = np.minimum(steps, np.subtract(self.limit, model.rank))
+        while (rank := model.feasible(model.shape, tuple(model.rank + steps))) != model.rank:
+            if model.n_free(model.shape, rank) <= self.train.count:
+                return self.prune(self.fit(grow(model, self.train, rank, self.rng)), self.judge)
             steps = steps // 2
+        return start
 
     def prune(self, start: _Judged, assess: Callable[[LowRank], _Judged]) -> _Judged:
         """Lower each rank in turn, for as long as nothing is lost."""
         best = current = start
         for mode in range(len(start.model.rank)):
-            step = 1
-            while step and current.model.rank[mode] > 1:
-                rank = list(current.model.rank)
-                rank[mode] = max(1, rank[mode] - step)
-                feasible = current.model.feasible(self.train.shape, tuple(rank))
-                trial = assess(current.model.truncated(feasible))
+            step = least = max(1, start.model.rank[mode] // 16)
+            while step >= least and current.model.rank[mode] > 1:
+                trial = assess(current.model.lowered(mode, step))
                 if best.beats(trial, self._doubt(current, trial)):
                     step //= 2
                 else:
@@ -159,7 +130,7 @@ class _Search:
         Few held-out entries can favour a rank by chance. They must speak clearly where the extra
         free values fit the other entries no more than they would fit pure noise.
         """
-        if smaller.misfit < _EXACT**2 * self.train.energy:
+        if smaller.misfit < _EXACT**2:
             return 1 / _EXACT
         noise = larger.misfit / max(1, self.train.count - larger.n_free)
         by_chance = 3 * noise * (larger.n_free - smaller.n_free)
@@ -167,22 +138,22 @@ class _Search:
 
 
 def search_rank(
-    kind: type[LowRank],
-    values: np.ndarray,
-    known: np.ndarray,
-    max_iter: int,
-    rng: np.random.Generator,
-) -> tuple[LowRank, float]:
-    """Return a start for the last descent, and its relative error on held-out entries."""
-    spared = hold_out(known, rng)
-    if not spared.any():
-        raise ValueError(
-            "Too few entries are observed to hold some out for rank='auto'. Give a rank."
-        )
-    rest = known & ~spared
-    search = _Search(observe(keep(values, rest), rest), listed(values, spared), max_iter, rng)
-    best = search.fit(search.climb(kind).model)
-    # Spare components lean on the true ones, and can be removed only if those are fitted again.
-    while (smaller := search.prune(best, search.fit)) is not best:
-        best = smaller
+    kind: type[LowRank], problem: Problem, limit: Shape | None = None
+) -> tuple[LowRank, float] | None:
+    """Return a model and its relative error on held-out entries, unless none can be spared."""
+    results: list[_Judged] = []
+    while len(results) < _ATTEMPTS and all(map(_went_astray, results)):
+        spared = hold_out(problem.known, problem.rng)
+        if not spared.any():
+            return None
+        rest = problem.known & ~spared
+        train, held = observe(keep(problem.values, rest), rest), listed(problem.values, spared)
+        limit = limit or kind.feasible(train.shape, train.count)
+        results.append(_Search(train, held, limit, problem.max_iter, problem.rng).run(kind))
+    best = min(results, key=lambda result: result.error)
     return best.model, best.error
+
+
+def _went_astray(result: _Judged) -> bool:
+    """Tell whether a nearly exact fit owes its held-out error to spare components, not to noise."""
+    return max(_EXACT, 3 * np.sqrt(result.misfit)) < result.error < NEARLY

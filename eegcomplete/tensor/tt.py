@@ -29,9 +29,9 @@ class TensorTrain(LowRank):
     @staticmethod
     def feasible(shape: Shape, rank: int | Shape) -> Shape:
         ranks = [1, *np.broadcast_to(rank, len(shape) + 1)[1:-1].tolist(), 1]
-        for mode, size in enumerate(shape):
+        for mode, size in enumerate(shape[:-1]):
             ranks[mode + 1] = min(ranks[mode + 1], ranks[mode] * size)
-        for mode, size in reversed(list(enumerate(shape))):
+        for mode, size in reversed(list(enumerate(shape))[1:]):
             ranks[mode] = min(ranks[mode], ranks[mode + 1] * size)
         return tuple(ranks)
 
@@ -40,10 +40,9 @@ class TensorTrain(LowRank):
         stored = sum(rank[mode] * size * rank[mode + 1] for mode, size in enumerate(shape))
         return stored - sum(each**2 for each in rank[1:-1])
 
-    @classmethod
-    def empty(cls, shape: Shape) -> Self:
-        rank = (1, *(0 for _ in shape[1:]), 1)
-        return cls([np.zeros(each) for each in zip(rank, shape, rank[1:], strict=False)])
+    @staticmethod
+    def part_shapes(shape: Shape, rank: Shape) -> list[Shape]:
+        return list(zip(rank[:-1], shape, rank[1:], strict=True))
 
     @classmethod
     def from_full(cls, tensor: np.ndarray, rank: Shape) -> Self:
@@ -86,7 +85,8 @@ class TensorTrain(LowRank):
         grams = [np.ones((1, 1))]  # of all that stands to the right of each core
         for core in self.cores[:0:-1]:
             grams.insert(0, (_tall(core) @ grams[0]).reshape(len(core), -1) @ _wide(core).T)
-        steps, triangle = [], np.ones((1, 1))
+        steps: list[np.ndarray] = []
+        triangle = np.ones((1, 1))
         for core, gradient, gram in zip(self.cores, gradients, grams, strict=True):
             inverse = np.linalg.inv(triangle)
             step = _tall(_times(inverse.T, gradient))

@@ -46,15 +46,15 @@ class Tucker(LowRank):
     @staticmethod
     def feasible(shape: Shape, rank: int | Shape) -> Shape:
         ranks = np.minimum(shape, rank).tolist()
-        return tuple(min(each, prod(ranks) // each) for each in ranks)
+        return tuple(min(each, prod(ranks) // max(each, 1)) for each in ranks)
 
     @staticmethod
     def n_free(shape: Shape, rank: Shape) -> int:
         return prod(rank) + sum(r * (size - r) for size, r in zip(shape, rank, strict=True))
 
-    @classmethod
-    def empty(cls, shape: Shape) -> Self:
-        return cls([*(np.zeros((size, 0)) for size in shape), np.zeros((0,) * len(shape))])
+    @staticmethod
+    def part_shapes(shape: Shape, rank: Shape) -> list[Shape]:
+        return [*zip(shape, rank, strict=True), rank]
 
     @classmethod
     def from_full(cls, tensor: np.ndarray, rank: Shape) -> Self:
