@@ -6,6 +6,7 @@ import re
 import warnings
 from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
+from itertools import takewhile
 from pathlib import Path
 
 import mne
@@ -55,11 +56,15 @@ class Names:
         found = []
         while words:
             # Names may hold spaces, so take the most words that make one.
-            sizes = range(min(len(words), _LONGEST_NAME), 1, -1)
-            size = next((n for n in sizes if _label(" ".join(words[:n])) in self._by_label), 1)
+            sizes = range(min(len(words), _LONGEST_NAME), 0, -1)
+            size = next((n for n in sizes if self._has(" ".join(words[:n]))), 0)
+            size = size or len([*takewhile(lambda word: not self._has(word), words)])
             found.append(self.one(" ".join(words[:size])))
             del words[:size]
         return list(dict.fromkeys(found))
+
+    def _has(self, text: str) -> bool:
+        return _label(text) in self._by_label
 
 
 def read_montage(text: str) -> mne.channels.DigMontage:
@@ -92,8 +97,9 @@ def set_montage(inst: Recording, text: str) -> None:
     known = {_label(name): name for name in montage.ch_names}
     spelling = {known[_label(name)]: name for name in names if _label(name) in known}
     unplaced = [name for name in names if name not in spelling.values()]
-    # Another cap's names match a few by chance, such as BioSemi's A1 and C3 in the 10-20 system.
-    if 2 * len(unplaced) > len(names):
+    # Numbered names match another cap by chance, as BioSemi's A1 and C3 do the 10-20 system.
+    numbered = [name for name in unplaced if re.fullmatch(r"[a-z]?\d+", _label(name))]
+    if not spelling or len(numbered) > max(4, len(spelling) / 4):
         raise ValueError(
             f"The montage {text!r} places only {len(spelling)} of {len(names)} electrodes, and "
             f"not {listing(unplaced)}. Name the montage of this cap, or a file of positions."

@@ -171,6 +171,13 @@ def _input(parser: argparse.ArgumentParser) -> None:
         help="channels that are bad throughout, besides those marked in IN",
     )
     add(
+        "--not-eeg",
+        nargs="+",
+        action="extend",
+        metavar="CHANNEL",
+        help="channels that IN wrongly types as EEG; they are neither repaired nor learned from",
+    )
+    add(
         "--montage",
         metavar="NAME|FILE",
         help="electrode positions, such as 10-20, biosemi64 or cap.locs",

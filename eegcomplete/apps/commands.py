@@ -96,6 +96,8 @@ def _amend(inst: Recording, options: dict[str, Any]) -> None:
     """Apply the options that describe the recording, and take them out of ``options``."""
     bads = Names(inst.ch_names).several(options.pop("bads", ()))
     inst.info["bads"] = list(dict.fromkeys([*inst.info["bads"], *bads]))
+    others = Names(inst.ch_names).several(options.pop("not_eeg", ()))
+    inst.set_channel_types(dict.fromkeys(others, "bio"), on_unit_change="ignore")
     if "montage" in options:
         set_montage(inst, options.pop("montage"))
     if "marks" in options:

@@ -51,13 +51,22 @@ def read(path: Path, preload: bool | Path = False) -> Recording:
 
 def _read(path: Path, preload: bool | Path) -> Recording:
     try:
-        return mne.io.read_raw(path, preload=preload)
+        raw = mne.io.read_raw(path, preload=preload)
     except (ValueError, TypeError):
         if path.name.endswith(_FIF) and mne.what(path) == "epochs":
             return mne.read_epochs(path, proj=False)
         if path.suffix == ".set":
             return mne.read_epochs_eeglab(path)
         raise
+    if path.suffix.lower() in (".edf", ".bdf"):
+        # A label such as "ECG left" gives the type. MNE would also cut it from the name.
+        with warnings.catch_warnings(action="ignore"):
+            types = mne.io.read_raw(path, infer_types=True).get_channel_types()
+        retyped = zip(raw.ch_names, raw.get_channel_types(), types, strict=True)
+        raw.set_channel_types(
+            {n: new for n, old, new in retyped if old == "eeg"}, on_unit_change="ignore"
+        )
+    return raw
 
 
 @contextmanager

@@ -24,6 +24,8 @@ def test_no_channel_is_guessed():
     assert NAMES.several(["a1,A1"]) == ["a1", "A1"]
     with pytest.raises(ValueError, match=r"no channel 'FC6'\. Did you mean Fc5\.\?"):
         NAMES.several(["Fz,FC6"])
+    with pytest.raises(ValueError, match="no channel 'EEG 002'"):
+        NAMES.several(["EEG 002, Fz"])
     with pytest.raises(ValueError, match="could be any of"):
         NAMES.several(["A1."])
 

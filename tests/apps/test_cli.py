@@ -74,6 +74,13 @@ def test_typed_bads_montage_and_annotations_are_repaired(truth, run):
     assert error(read("out.vhdr"), truth, log.repaired) < 0.8
 
 
+def test_a_channel_that_is_not_eeg_is_left_alone(truth, run):
+    run("repair in_raw.fif out.fif --not-eeg fp1 --bads fp1")
+    before, after = read("in_raw.fif"), read("out.fif")
+    assert (after.get_channel_types("Fp1"), after.info["bads"]) == (["bio"], ["Fp1"])
+    assert np.array_equal(after.get_data("Fp1"), before.get_data("Fp1"), equal_nan=True)
+
+
 def test_a_large_recording_is_repaired_in_a_memory_map_alike(truth, run, monkeypatch):
     run("repair in_raw.fif small.fif")
     monkeypatch.setattr(formats, "_MOST_IN_MEMORY", 0)

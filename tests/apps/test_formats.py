@@ -62,6 +62,13 @@ def test_a_bad_span_is_refused_only_where_it_would_be_lost(tmp_path, raw):
         formats.write(raw, tmp_path / "out.vhdr")
 
 
+def test_edf_labels_give_the_types_and_keep_their_spelling(tmp_path, raw):
+    formats.write(raw.rename_channels({"Fz": "EEG Fz", "C3": "ECG left"}), tmp_path / "in.edf")
+    stored = formats.read(tmp_path / "in.edf")
+    assert stored.ch_names == ["EEG Fz", "ECG left", "C4", "Pz"]
+    assert stored.get_channel_types() == ["eeg", "ecg", "eeg", "eeg"]
+
+
 def test_brainvision_keeps_triggers_and_the_samples_of_markers(tmp_path, raw):
     codes = np.arange(400.0) * 163
     stim = mne.io.RawArray(codes[None], mne.create_info(["STI"], 100, "stim"))

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import shutil
 from pathlib import Path
 from typing import Any
 
@@ -81,12 +80,6 @@ def target_of(source: BIDSPath, out: Path) -> BIDSPath:
 def beside(target: BIDSPath, ending: str) -> Path:
     """Name a file, such as "log.h5", that goes with a repaired recording."""
     return target.directory / f"{target.basename.rpartition('_')[0]}_{ending}"
-
-
-def remove_drafts(target: BIDSPath) -> None:
-    """Remove what a killed process left of this recording."""
-    for marker in target.directory.glob(f".*/{beside(target, 'repair.json').name}"):
-        shutil.rmtree(marker.parent)
 
 
 def write_recording(

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import inspect
+import shutil
 import threading
 import warnings
+from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -54,7 +57,11 @@ class Job:
     @property
     def settings(self) -> dict[str, str]:
         """What was asked for, as the record keeps it."""
-        asked = {"montage": self.montage, **self.options}
+        usual = {name: p.default for name, p in inspect.signature(repair).parameters.items()}
+        asked = {
+            k: v for k, v in self.options.items() if k != "verbose" and repr(v) != repr(usual[k])
+        }
+        asked["montage"] = self.montage
         return {k: repr(list(v) if isinstance(v, tuple) else v) for k, v in asked.items()}
 
     def failure(self, error: BaseException | str) -> RecordingResult:
@@ -63,11 +70,18 @@ class Job:
             self.name, "failed", message=" ".join(str(error).split()) or repr(error)
         )
 
+    def remove_drafts(self) -> None:
+        """Remove what a killed process left of this recording."""
+        with suppress(ValueError, KeyError):  # a file that BIDS cannot name has none
+            record = derivative.beside(self.target, "repair.json")
+            for marker in list(record.parent.glob(f".*/{record.name}")):
+                shutil.rmtree(marker.parent, ignore_errors=True)
+
     def earlier(self) -> tuple[RecordingResult, str] | None:
         """Return the result of an earlier, complete run, and why it is out of date, if it is."""
         try:
             record = read_json(derivative.beside(self.target, "repair.json"))
-        except (OSError, ValueError):
+        except (OSError, ValueError, KeyError):
             return None
         wanted = [self.target.directory / name for name in record["written"]]
         if not all(path.exists() for path in wanted):
@@ -101,7 +115,8 @@ def _run(job: Job, heard: list[warnings.WarningMessage]) -> RecordingResult:
         set_montage(raw, job.montage)
     repaired, log, used = _repair(raw, job, read)
 
-    derivative.remove_drafts(target.mkdir())
+    target.mkdir()
+    job.remove_drafts()
     record = derivative.beside(target, "repair.json")
     with atomic(record, overwrite=True) as draft:
         draft.touch()  # tells remove_drafts whose folder this is

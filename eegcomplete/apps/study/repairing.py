@@ -95,6 +95,10 @@ def repair_bids(
             if callback:
                 callback(result)
     finally:
+        runner.close()
+        for job in todo:  # a worker that was stopped could not clean up
+            if results[job.name].status != "done":
+                job.remove_drafts()
         with atomic(out / derivative.SUMMARY, overwrite=True) as draft:
             write_table(draft, map(asdict, results.values()))
     study = StudyResult(tuple(results[n] for n in selected), n_reused, out / derivative.SUMMARY)

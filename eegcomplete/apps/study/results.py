@@ -68,7 +68,7 @@ class RecordingResult:
     def __str__(self) -> str:
         if self.status != "done":
             return f"{self.recording}: {self.status.upper()}. {self.message}"
-        shares = f"{self.repaired_percent:g}% repaired, {self.unrepaired_percent:g}% stays bad"
+        shares = f"{self.repaired_percent:.2f}% repaired, {self.unrepaired_percent:.2f}% stays bad"
         return f"{self.recording}: {shares}. {self.message}".rstrip()
 
 

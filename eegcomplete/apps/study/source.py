@@ -27,20 +27,22 @@ _PREFIXES = {"subject": "sub-", "session": "ses-", "task": "task-"}
 
 
 def find_recordings(root: Path) -> list[Path]:
-    """Return the data file of each EEG and iEEG recording, in order of name."""
-    found = sorted(
+    """Return the data file of each EEG and iEEG recording, by folder, with run 2 before run 10."""
+    found = [
         path
         for kind in _KINDS
         for folder in ("sub-*", "sub-*/ses-*")
         for path in root.glob(f"{folder}/{kind}/sub-*_{kind}.*")
         if path.suffix in _EXTENSIONS
-    )
+    ]
     if not found:
         raise FileNotFoundError(
             f"{root} holds no recording such as sub-01/eeg/sub-01_task-rest_eeg.edf. "
             "Name the folder that holds the sub-* folders."
         )
-    return found
+    return sorted(
+        found, key=lambda path: (path.parent, re.sub(r"\d+", lambda n: n[0].zfill(9), path.name))
+    )
 
 
 def entity(path: Path, prefix: str) -> str | None:

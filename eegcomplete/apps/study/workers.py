@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Generator
 from concurrent.futures import BrokenExecutor
 from contextlib import nullcontext
 from typing import Any
@@ -13,7 +13,7 @@ from .job import Job, run
 from .results import RecordingResult
 
 
-def locally(jobs: list[Job], n_jobs: int) -> Iterator[RecordingResult]:
+def locally(jobs: list[Job], n_jobs: int) -> Generator[RecordingResult, None, None]:
     """Yield results as they finish. The processes share the cores between their BLAS threads."""
     n_jobs = min(joblib.effective_n_jobs(n_jobs), len(jobs))
     if n_jobs < 2:
@@ -33,7 +33,7 @@ def locally(jobs: list[Job], n_jobs: int) -> Iterator[RecordingResult]:
                 )
 
 
-def on_cluster(jobs: list[Job], scheduler: Any) -> Iterator[RecordingResult]:
+def on_cluster(jobs: list[Job], scheduler: Any) -> Generator[RecordingResult, None, None]:
     """Yield results as they finish. Dask gives a lost worker's job to another."""
     from distributed import Client, as_completed
 

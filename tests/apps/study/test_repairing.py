@@ -101,6 +101,14 @@ def test_a_broken_file_is_reported_and_the_rest_go_on(root, out, capsys):
     assert "4 done (3 of them earlier), 0 failed" in capsys.readouterr().out
 
 
+@pytest.mark.parametrize("name", ["sub-01_ses-a_old_eeg.edf", "sub-01_take-2_eeg.edf"])
+def test_a_misnamed_file_does_not_stop_the_study(root, out, name):
+    (root / "sub-01/ses-a/eeg" / name).touch()
+    with pytest.warns(RuntimeWarning, match=f"1 recording failed:\\s+.*{name}"):
+        result = repair(root, out)
+    assert [each.status for each in result.recordings].count("done") == 2
+
+
 def test_each_recording_gets_a_report_by_default(root, out):
     for path in root.rglob("*run-02*"):
         path.unlink()
@@ -111,6 +119,7 @@ def test_each_recording_gets_a_report_by_default(root, out):
 def test_results_that_are_out_of_date_are_replaced_only_on_request(root, out, read_result):
     repair(root, out)
     before = snapshot(out / "sub-01")
+    assert repair(root, out, method="tucker").n_reused == 2
     with pytest.warns(RuntimeWarning, match="the settings changed"):
         assert len(repair(root, out, max_error=0.5).failed) == 2
     table = root / RUN.format(1, "channels.tsv")
