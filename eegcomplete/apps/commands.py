@@ -61,8 +61,9 @@ def repair(
             warnings.filterwarnings("ignore", module=__name__)  # the summary holds the same notes
             repaired, log = eegcomplete.repair(inst, copy=False, **options)
         if page_draft:
-            with formats.loaded(source, target.parent) as before:
-                write_report(page_draft, before, repaired, log, source.name)
+            with warnings.catch_warnings(action="ignore"):  # they were shown the first time
+                before = formats.read(source)
+            write_report(page_draft, before, repaired, log, source.name)
         log.save(draft.with_name(log_path.name))
         formats.write(repaired, draft)
         for file in draft.parent.iterdir():  # such as BrainVision's .eeg, or FIF's later parts
