@@ -1,0 +1,98 @@
+"""The classical fills that a repair is compared with.
+
+Each takes (channels, times) data with its mask, never reads a missing value, and returns a copy
+that is NaN wherever the method has nothing to go by.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+from numpy.polynomial.legendre import legval
+from scipy.interpolate import CubicSpline, PchipInterpolator, make_interp_spline
+
+_FEWEST = 3  # measured electrodes that a spline needs
+_STIFFNESS, _TERMS, _SMOOTHING = 4, 50, 1e-5  # as in MNE's interpolate_bads
+_CHUNK = 1 << 20  # values
+_CURVES = {
+    "linear": lambda times, values: make_interp_spline(times, values, k=1),
+    "cubic": CubicSpline,
+    "pchip": PchipInterpolator,
+}
+
+
+def channel_mean(data: np.ndarray, missing: np.ndarray) -> np.ndarray:
+    """Fill with the mean of each channel's measured samples, or with zero if it has none."""
+    count = np.count_nonzero(~missing, axis=1).clip(1)
+    return np.where(missing, (data.sum(1, where=~missing) / count)[:, None], data)
+
+
+def in_time(
+    data: np.ndarray, missing: np.ndarray, curve: str = "linear", *, breaks: np.ndarray | tuple = ()
+) -> np.ndarray:
+    """Fill each channel along a "linear", "cubic" or "pchip" curve through its own samples.
+
+    Nothing is interpolated across the samples ``breaks``, and a gap at an edge holds the nearest
+    measured value.
+    """
+    filled = np.where(missing, np.nan, data)
+    for part, lost in zip(np.split(filled, breaks, 1), np.split(missing, breaks, 1), strict=True):
+        for row in np.flatnonzero(lost.any(1) & ~lost.all(1)):
+            seen, wanted = np.flatnonzero(~lost[row]), np.flatnonzero(lost[row])
+            values = part[row, seen]
+            if len(seen) > 1:
+                values = _CURVES[curve](seen, values)(wanted.clip(seen[0], seen[-1]))
+            part[row, wanted] = values
+    return filled
+
+
+def spline(data: np.ndarray, missing: np.ndarray, positions: np.ndarray) -> np.ndarray:
+    """Fill each moment by the spherical spline through the electrodes that measured it.
+
+    This is the spline of Perrin et al. (1989) with the constants of ``interpolate_bads``, applied
+    around each channel's own mean so that unfiltered offsets do not count against it.
+    ``positions`` are seen from the centre of the head, and NaN where unknown.
+    """
+    filled = np.where(missing, np.nan, data)
+    placed = np.flatnonzero(np.isfinite(positions).all(1))
+    lost = missing[placed]
+    alive = ~lost.all(1)
+    if alive.sum() < _FEWEST:
+        return filled
+    bending = _bending(positions[placed])
+    values = channel_mean(data[placed], lost)
+    level = values.mean(1, keepdims=True)
+    values = np.where(lost, 0, values - level)
+    _relax(level, ~alive[:, None], bending)
+    _relax(values, lost, bending)
+    filled[placed] = np.where(lost, values + level, filled[placed])
+    return filled
+
+
+def _bending(positions: np.ndarray) -> np.ndarray:
+    """Return the matrix of the spline's energy as a quadratic form in the electrodes' values."""
+    unit = positions / np.linalg.norm(positions, axis=1, keepdims=True)
+    degree = np.arange(1.0, _TERMS + 1)
+    weights = (2 * degree + 1) / (degree * (degree + 1)) ** _STIFFNESS / (4 * np.pi)
+    kernel = legval(unit @ unit.T, np.r_[0, weights]) + _SMOOTHING * np.eye(len(unit))
+    bordered = np.pad(kernel, (0, 1), constant_values=1)
+    bordered[-1, -1] = 0
+    return np.linalg.inv(bordered)[:-1, :-1]
+
+
+def _relax(values: np.ndarray, lost: np.ndarray, bending: np.ndarray) -> None:
+    """Replace the lost values, which are zero, by those of least energy.
+
+    One inverse serves every set of lost electrodes, which then costs a solve of its own size.
+    """
+    counts = lost.sum(0)
+    for count in np.unique(counts[counts > 0]):
+        times = np.flatnonzero(counts == count)
+        for some in np.array_split(times, min(len(times), -(-len(times) * count**2 // _CHUNK))):
+            rows = np.nonzero(lost[:, some].T)[1].reshape(-1, count)
+            if len(values) - count < _FEWEST:
+                values[rows, some[:, None]] = np.nan
+                continue
+            new = np.r_[True, np.diff(rows, axis=0).any(1)]
+            inverse = np.linalg.inv(bending[rows[new, :, None], rows[new, None]])
+            pull = np.take_along_axis(values[:, some].T @ bending, rows, 1)
+            values[rows, some[:, None]] = -np.einsum("tij,tj->ti", inverse[new.cumsum() - 1], pull)

@@ -1,0 +1,255 @@
+"""The front door of validation: hide, fill by each method, and score."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from numbers import Integral, Real
+from typing import Any
+
+import mne
+import numpy as np
+
+from ...signals.bridge import bridge
+from ...signals.damage import KINDS
+from ...signals.mend import mend
+from ...signals.reach import known_channels
+from ...signals.runs import Runs
+from ...signals.track import Outcome, Reason, Settings, Track
+from .. import classical, options
+from ..finding import DETECT, Search, opened, require_signal, survey
+from ..layout import Layout, Recording
+from ..progress import progress
+from ..wording import counted
+from .excerpt import apart, beyond_repair, excerpt, holding
+from .hiding import BRIEF, Pattern, own_patterns
+from .result import Score, Validation
+from .scoring import BANDS, Scorer, Tally, median
+
+_METHODS = ("tucker", "tt")
+_USUAL = ("spans", "packets", "dead")
+_TOO_FEW = "there are too few good samples to hide"
+_WHY_NOT = {
+    Reason.LONG_GAP: "too many channels would be lost for longer than max_gap",
+    Reason.UNKNOWN_CHANNEL: "a channel without good data needs positions (set_montage) and three "
+    "other channels",
+}
+
+
+def validate(
+    inst: Recording,
+    kind: str | Sequence[str] | None = None,
+    *,
+    share: float | None = None,
+    missing: Any = None,
+    picks: Any = None,
+    detect: Any = DETECT,
+    annotations: Any = (),
+    events: np.ndarray | None = None,
+    tmin: float | None = None,
+    tmax: float | None = None,
+    max_gap: float = 0.1,
+    fill: str = "mean",
+    duration: float = 120.0,
+    repeats: int = 3,
+    random_state: Any = 0,
+    verbose: bool | str | int | None = None,
+) -> Validation:
+    """Hide good samples, repair them, and score the repair beside the classical methods.
+
+    Tucker and TT are compared with the spherical spline and with interpolation in time, each where
+    it applies. Every fill is scored, whatever its expected error.
+
+    Parameters
+    ----------
+    inst : Raw, Epochs or Evoked
+        The recording before repair. It is not changed.
+    kind : str or list of str, optional
+        "scattered", "spans", "dying", "packets" or "dead", as in ``datasets.damage``. By default,
+        the shapes of the recording's own damage; if it has none, spans, packets and dead channels.
+    share : float, optional
+        With ``kind``, the share of samples or channels to hide.
+    missing, picks, detect, annotations, events, tmin, tmax, max_gap, fill
+        As in :func:`repair`.
+    duration : float
+        The most seconds to use. They are spread over the recording.
+    repeats : int
+        How many times each kind of damage is drawn.
+    random_state, verbose
+        As in :func:`repair`.
+
+    Returns
+    -------
+    result : Validation
+        Print it, or pass it to :func:`eegcomplete.viz.plot_validation`.
+
+    Examples
+    --------
+    >>> print(eegcomplete.validate(raw))  # doctest: +SKIP
+    >>> eegcomplete.validate(raw, "dead").score("tucker").error  # doctest: +SKIP
+    """
+    search = Search(missing, picks, detect, annotations, events, tmin, tmax)
+    settings = options.checked(
+        max_gap=max_gap, max_error=None, fill=fill, random_state=random_state
+    )
+    named = _named(kind, share)
+    _check_extent(duration, repeats)
+    with mne.use_log_level(verbose):
+        samples = opened(inst, search)
+        found, layout = survey(samples, search), samples.layout
+        require_signal(found, samples)
+        epochs = apart(samples.inst) if layout.epoch else None
+        scores: list[Score] = []
+        notes, own, used = list(found.notes), False, 0
+        for ch_type, rows in found.groups.items():
+            track = found.track(samples, ch_type)
+            gaps = beyond_repair(track, settings.max_gap)
+            part = excerpt(replace(track, avoid=track.avoid | gaps), duration, epochs)
+            bench = _Bench(part, ch_type, layout.names(rows), settings, repeats)
+            tried = bench.run(named or own_patterns(track, gaps))
+            own, used = own or bool(tried and not named), max(used, part.n_times)
+            scores += tried if tried or named else bench.run([*map(Pattern, _USUAL)])
+            notes += bench.notes
+    if not scores:
+        raise ValueError(" ".join(["Nothing could be scored.", *notes]))
+    if epochs is not None and len(epochs) < layout.shape[0]:
+        notes.append("The epochs overlap, so only some that share no sample were used.")
+    return Validation(tuple(scores), _title(layout, used, own), tuple(notes))
+
+
+def _named(kind: Any, share: Any) -> list[Pattern]:
+    if kind is None:
+        if share is not None:
+            raise ValueError("share needs a kind of damage, such as kind='spans'.")
+        return []
+    kinds = list(kind) if isinstance(kind, list | tuple) else [kind]
+    if not kinds or not all(isinstance(name, str) and name in KINDS for name in kinds):
+        raise ValueError(f"kind must be one or several of {', '.join(KINDS)}; got {kind!r}.")
+    return [Pattern(name, share) for name in dict.fromkeys(kinds)]
+
+
+def _check_extent(duration: Any, repeats: Any) -> None:
+    if not isinstance(duration, Real) or not 1 <= float(duration) < np.inf:
+        raise ValueError(f"duration must be a number of seconds, 1 or more; got {duration!r}.")
+    if not isinstance(repeats, Integral) or repeats < 1:
+        raise ValueError(f"repeats must be a positive integer; got {repeats!r}.")
+
+
+def _title(layout: Layout, used: int, own: bool) -> str:
+    if layout.epoch:
+        extent = f"{used // layout.epoch} of {counted(layout.shape[0], 'epoch')}"
+    else:
+        extent = f"{used / layout.sfreq:.1f} of {layout.n_times / layout.sfreq:.1f} s"
+    shapes = "the recording's own" if own else "simulated"
+    return f"Good samples hidden in the shapes of {shapes} damage, in {extent}"
+
+
+class _Bench:
+    """The trials on one electrode type's excerpt."""
+
+    def __init__(
+        self, part: Track, ch_type: str, names: tuple[str, ...], settings: Settings, repeats: int
+    ) -> None:
+        self.part, self.ch_type, self.names = part, ch_type, names
+        self.settings, self.repeats = settings, repeats
+        self.notes: list[str] = []
+        self.obstacle = _TOO_FEW
+        self.data, unknown = part.read(0, part.n_times), self._mask(part.unknown)
+        self.good = ~unknown & ~part.avoid.to_mask(1, 0, part.n_times)
+        # The scores' filter needs some value where the truth is lost.
+        self.truth = self.data.copy()
+        bridge(self.truth, unknown, np.diff(np.r_[0, part.breaks, part.n_times]))
+
+    def run(self, patterns: list[Pattern]) -> list[Score]:
+        """Return the scores of the patterns that can be repaired, and note the others."""
+        scores = []
+        with progress(f"Validating {self.ch_type}") as report:
+            for number, pattern in enumerate(patterns):
+                trials = defaultdict(list)
+                self.obstacle = _TOO_FEW
+                for repeat in range(self.repeats):
+                    seed = [self.settings.random_state, list(KINDS).index(pattern.kind), repeat]
+                    hidden = pattern.draw(self.part, np.random.default_rng(seed))
+                    for method, *trial in self._trial(hidden):
+                        trials[method].append(trial)
+                    report(number * self.repeats + repeat + 1, len(patterns) * self.repeats)
+                if not trials:
+                    self._note(f"No trial of '{pattern.kind}' in {self.ch_type}: {self.obstacle}.")
+                scores += [self._score(pattern.kind, *item) for item in trials.items()]
+        return scores
+
+    def _trial(self, hidden: Runs) -> Iterator[tuple[str, Tally, np.ndarray]]:
+        """Yield each method's tally, and each channel's sum of squared expected errors."""
+        if not hidden:
+            return
+        part = replace(self.part, missing=self.part.missing | hidden)
+        damaged = np.where(self._mask(hidden), np.nan, self.data)
+        ours = {method: self._repair(part, damaged.copy(), method) for method in _METHODS}
+        for _, outcome in ours.values():
+            for reason, runs in outcome.unrepaired.items():
+                if runs & hidden:
+                    hidden, self.obstacle = hidden - runs, _WHY_NOT[reason]
+        if not hidden:
+            return
+        mask = self._mask(hidden)
+        scorer = Scorer(
+            self.truth, mask, part.sfreq, breaks=part.breaks, epoch=part.epoch, good=self.good
+        )
+        for method, (filled, outcome) in ours.items():
+            error = outcome.error[outcome.repaired.locate(hidden.channel, hidden.start)]
+            squares = np.bincount(hidden.channel, hidden.length * error**2, part.n_channels)
+            yield method, scorer(filled), squares
+        for method, filled in _classical(part, damaged, self._mask(part.unknown), mask):
+            yield method, scorer(filled), np.full(part.n_channels, np.nan)
+
+    def _repair(self, part: Track, data: np.ndarray, method: str) -> tuple[np.ndarray, Outcome]:
+        outcome = mend(holding(part, data), replace(self.settings, method=method))
+        if outcome.data_rank < min(known_channels(part).sum(), part.n_times // 4):
+            self._note(
+                f"Some {self.ch_type} channels are sums of others, as after an average reference "
+                "or ICA. That gives hidden samples away, so real damage from before that step is "
+                "repaired less well than this. Validate the data as recorded."
+            )
+        return data, outcome
+
+    def _score(self, kind: str, method: str, trials: list[list[Any]]) -> Score:
+        tallies, squares = zip(*trials, strict=True)
+        tally = sum(tallies[1:], tallies[0])
+        rows = np.flatnonzero(~np.isnan(tally.error))
+        return Score(
+            self.ch_type,
+            kind,
+            method,
+            error=median(tally.error),
+            expected=median(np.sqrt(np.sum(squares, axis=0)[rows] / tally.count[rows])),
+            correlation=median(tally.correlation),
+            bias=dict(zip(BANDS, map(median, tally.bias), strict=True)),
+            average_error=median(tally.average_error),
+            n_hidden=int(tally.count.sum()),
+            by_channel={self.names[row]: float(tally.error[row]) for row in rows},
+        )
+
+    def _mask(self, runs: Runs) -> np.ndarray:
+        return runs.to_mask(self.part.n_channels, 0, self.part.n_times)
+
+    def _note(self, note: str) -> None:
+        if note not in self.notes:
+            self.notes.append(note)
+
+
+def _classical(
+    part: Track, data: np.ndarray, unknown: np.ndarray, hidden: np.ndarray
+) -> Iterator[tuple[str, np.ndarray]]:
+    """Yield the classical fills that reach most of the hidden samples, patched by simpler ones."""
+    wanted = unknown & hidden.any(1, keepdims=True)
+    fills = {"spline": classical.spline(data, unknown, part.positions)}
+    # Nobody would draw a cubic through a long gap, where it swings far beyond the signal.
+    brief = np.median(Runs.from_mask(hidden).length) <= part.samples(BRIEF)
+    for curve in ("linear", "cubic") if brief else ("linear",):
+        fills[curve] = classical.in_time(data, wanted, curve, breaks=part.breaks)
+    line = fills["linear"]
+    patch = np.where(np.isnan(line), classical.channel_mean(data, wanted), line)
+    for method, filled in fills.items():
+        if np.isnan(filled[hidden]).mean() < 0.5:
+            yield method, np.where(np.isnan(filled), patch, filled)

@@ -1,0 +1,5 @@
+"""Figures of a repair, and their place in an ``mne.Report``."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,0 +1,114 @@
+"""The expected error, on the scalp and by channel."""
+
+from __future__ import annotations
+
+import mne
+import numpy as np
+from matplotlib import colormaps
+from matplotlib.axes import Axes
+from matplotlib.cm import ScalarMappable
+from matplotlib.colors import Normalize
+from matplotlib.figure import Figure
+
+from ..recordings import channels
+from ..recordings.log import RepairLog
+from .reading import check_log
+from .style import FAINT, MEASURED, UNREPAIRED, drawing, legend, literal, say
+
+_BARS = 20
+_NAMED = 32  # electrodes whose names fit on the head
+_LABEL = "Expected error (over the channel's RMS, 1 to 40 Hz)"
+
+
+def plot_error(
+    log: RepairLog, info: mne.Info | None = None, *, fig: Figure | None = None, show: bool = True
+) -> Figure:
+    """Plot each repaired channel's expected error on the scalp, beside the largest as bars.
+
+    Parameters
+    ----------
+    log : RepairLog
+        The log of a repair.
+    info : Info, optional
+        The recording's ``info``, for the electrodes' positions. Without any, there are only bars.
+    fig, show
+        As in :func:`plot_damage`.
+
+    Returns
+    -------
+    fig : Figure
+        Electrodes are coloured one by one: an error has no value between them.
+    """
+    check_log(log)
+    errors, points = log.expected_error, _flattened(log, info)
+    worst = sorted(errors, key=errors.__getitem__, reverse=True)[:_BARS]
+    scale = ScalarMappable(Normalize(0, 1), colormaps["viridis_r"])
+    with drawing(fig, 4.6 if points else 1.1 + 0.2 * len(worst), show) as fig:
+        if not errors:
+            return say(fig, "Nothing was repaired.")
+        if points:
+            head, bars = fig.subplots(1, 2, width_ratios=[6, 5])
+            _draw_head(head, points, errors, log.bads, scale)
+            fig.colorbar(scale, ax=head, shrink=0.6, label="Expected error")
+            marks = zip(*head.get_legend_handles_labels(), strict=True)
+            legend(fig, {label: mark for mark, label in marks})
+            bars.set_box_aspect(0.15 + 0.06 * len(worst))
+        else:
+            bars = fig.subplots()
+        values = np.array([errors[name] for name in worst])
+        drawn = bars.barh(range(len(worst)), values, color=scale.to_rgba(values))
+        bars.bar_label(drawn, fmt="%.2f", padding=2, fontsize=8)
+        bars.set_yticks(range(len(worst)), [*map(literal, worst)])
+        bars.set(xlabel=_LABEL, xlim=(0, max(1, 1.1 * values[0])), ylim=(len(worst) - 0.4, -0.6))
+        if len(errors) > len(worst):
+            bars.set_title(f"The {len(worst)} largest of {len(errors)}")
+    return fig
+
+
+def _flattened(log: RepairLog, info: mne.Info | None) -> dict[str, complex]:
+    """Return the placed electrodes as seen from above, with the head's equator at radius 1."""
+    if info is None:
+        return {}
+    if not isinstance(info, mne.Info):
+        raise TypeError(f"info must be the recording's info; got {type(info).__name__}.")
+    x, y, z = channels.positions(info).T
+    points = np.arctan2(np.hypot(x, y), z) / (np.pi / 2) * np.exp(1j * np.arctan2(y, x))
+    wanted = log.layout.names(log.rows)
+    pairs = zip(info["ch_names"], points, strict=True)
+    return {name: point for name, point in pairs if name in wanted and np.isfinite(point)}
+
+
+def _draw_head(
+    axes: Axes,
+    points: dict[str, complex],
+    errors: dict[str, float],
+    bads: tuple[str, ...],
+    scale: ScalarMappable,
+) -> None:
+    turn = np.exp(1j * np.linspace(0, 2 * np.pi, 181))
+    ear = 1 + 0.07 * turn[:91].imag + 0.17j * turn[:91].real
+    for line in (turn, np.array([-0.12 + 0.993j, 1.13j, 0.12 + 0.993j]), ear, -ear):
+        axes.plot(line.real, line.imag, color=FAINT, zorder=0)
+    size = min(200, 9000 / len(points))
+    for label, names, look in (
+        ("Repaired", [name for name in points if name in errors], {"edgecolors": MEASURED}),
+        ("Not repaired", [name for name in points if name not in (*errors, *bads)], {}),
+        ("Still bad", [name for name in points if name in bads], {"marker": "x"}),
+    ):
+        if not names:
+            continue
+        at = np.array([points[name] for name in names])
+        if label == "Repaired":
+            colours = scale.to_rgba(np.array([errors[name] for name in names]))
+            axes.scatter(at.real, at.imag, size, colours, lw=0.4, label=label, **look)
+        else:
+            colour, area = (UNREPAIRED, size / 2) if look else (FAINT, 8)
+            axes.scatter(at.real, at.imag, area, color=colour, label=label, **look)
+    if len(points) <= _NAMED:
+        below = (0, -np.sqrt(size) / 2 - 1)
+        for name, point in points.items():
+            where = (point.real, point.imag)
+            look = {"ha": "center", "va": "top", "fontsize": 7}
+            axes.annotate(literal(name), where, below, textcoords="offset points", **look)
+    axes.set_aspect("equal")
+    axes.set_axis_off()

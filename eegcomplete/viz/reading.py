@@ -1,0 +1,88 @@
+"""Reading short windows of a recording on its log's time axis, on which dropped epochs remain."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import mne
+import numpy as np
+
+from ..recordings import channels
+from ..recordings.layout import Recording
+from ..recordings.log import RepairLog
+from ..recordings.samples import Samples, loaded
+from ..signals.runs import Runs
+
+
+def check_log(log: object) -> None:
+    """Refuse what is not a log."""
+    if not isinstance(log, RepairLog):
+        raise TypeError(
+            f"log must come from eegcomplete.repair or read_log; got {type(log).__name__}."
+        )
+
+
+def unrepaired(log: RepairLog) -> Runs:
+    """Return the samples that stay bad, for any reason."""
+    return Runs.union(*log.left.values())
+
+
+def kept(log: RepairLog, starts: np.ndarray) -> np.ndarray:
+    """Tell which samples lie in the repaired recording, and not in a dropped epoch."""
+    if log.selection is None:
+        return np.ones(len(starts), bool)
+    return np.isin(starts // log.layout.shape[-1], log.selection)
+
+
+def window_starts(log: RepairLog, length: int, most: int = 1000) -> np.ndarray:
+    """Return the starts of a bounded number of windows, spread evenly and over the repairs."""
+    width = log.layout.shape[-1]
+    length, runs = min(length, width), log.filled
+    some = np.unique(np.linspace(0, len(runs) - 1, min(most, len(runs))).astype(int))
+    even = np.arange(0, log.layout.n_times, max(length, log.layout.n_times // most))
+    middles = np.r_[even + length // 2, (runs.start[some] + runs.stop[some]) // 2]
+    epoch, time = np.divmod(middles.clip(max=log.layout.n_times - 1), width)
+    step = max(length // 4, 1)
+    first = (np.round((time - length / 2) / step).astype(int) * step).clip(0, width - length)
+    starts = np.unique(epoch * width + first)
+    return starts[kept(log, starts)]
+
+
+def picked(log: RepairLog, picks: Any) -> np.ndarray:
+    """Return the rows of one channel name or several."""
+    names = [picks] if isinstance(picks, str) else list(picks)
+    if not names:
+        raise ValueError("picks names no channel. Leave it out to see the most repaired ones.")
+    return channels.rows_of(names, log.layout.ch_names, "picks")
+
+
+class Reader:
+    """A recording that is checked against a log. A Raw on disk is read only where it is needed."""
+
+    def __init__(self, inst: Recording, log: RepairLog, role: str) -> None:
+        self.samples = Samples(inst if isinstance(inst, mne.io.BaseRaw) else loaded(inst))
+        own, logged = self.samples.layout, log.layout
+        self.width = logged.shape[-1]
+        self.epochs = np.arange(logged.n_times // self.width)
+        if log.selection is not None and own.n_times != logged.n_times:
+            self.epochs = log.selection
+        shape = (len(self.epochs), *logged.shape[1:]) if logged.epoch else logged.shape
+        if (own.kind, own.shape, own.ch_names) != (logged.kind, shape, logged.ch_names):
+            raise ValueError(
+                f"{role} ({own.kind} of shape {own.shape}) does not have the channels and samples "
+                f"of the log ({logged.kind} of shape {shape}). Plot before cropping, picking, "
+                "renaming, resampling or dropping epochs."
+            )
+
+    def read(self, rows: np.ndarray, start: int, stop: int) -> np.ndarray:
+        """Return (len(rows), stop - start) values in microvolts; NaN in a dropped epoch."""
+        values = np.full((len(rows), stop - start), np.nan)
+        first, last = np.searchsorted(self.epochs, [start // self.width, -(-stop // self.width)])
+        for own in range(first, last):
+            zero = self.epochs[own] * self.width
+            low, high = max(start, zero), min(stop, zero + self.width)
+            shift = own * self.width - zero
+            values[:, low - start : high - start] = self.samples.read(
+                rows, low + shift, high + shift
+            )
+        return np.where(np.isfinite(values), 1e6 * values, np.nan)

@@ -1,0 +1,120 @@
+"""Spectra of repaired and of measured stretches."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from matplotlib.artist import Artist
+from matplotlib.figure import Figure
+from matplotlib.ticker import ScalarFormatter
+from mne.time_frequency import psd_array_welch
+
+from ..recordings.layout import Recording
+from ..recordings.log import RepairLog
+from .reading import Reader, check_log, picked, unrepaired, window_starts
+from .style import FAINT, MEASURED, REPAIRED, drawing, legend, literal, say
+
+_PANELS, _ACROSS = 6, 3
+_WINDOWS = 60  # of a second each, in one spectrum
+_HIGHEST = 100.0  # Hz
+_SHORTEST = 8  # samples
+
+
+def plot_spectra(
+    after: Recording,
+    log: RepairLog,
+    *,
+    picks: Any = None,
+    fig: Figure | None = None,
+    show: bool = True,
+) -> Figure:
+    """Compare the spectrum of a channel's repaired seconds with that of its measured ones.
+
+    An expected value lacks the power that could not be predicted; ``fill="draw"`` restores it.
+
+    Parameters
+    ----------
+    after : Raw, Epochs or Evoked
+        The result of :func:`~eegcomplete.repair`.
+    log : RepairLog
+        Its log.
+    picks : str or list of str, optional
+        Channel names. By default, the six with the most repairs.
+    fig, show
+        As in :func:`plot_damage`.
+
+    Returns
+    -------
+    fig : Figure
+        A panel for each channel, from at most a minute of each kind. A channel with no whole
+        measured second is shown beside the median of the others.
+    """
+    check_log(log)
+    layout, reader = log.layout, Reader(after, log, "after")
+    length = min(max(round(layout.sfreq), _SHORTEST), layout.shape[-1])
+    starts = window_starts(log, length)
+    filled, left = (
+        runs.count_in(layout.n_channels, starts, starts + length)
+        for runs in (log.filled, unrepaired(log))
+    )
+    filled[left > 0] = -1
+    counts = log.filled.count(layout.n_channels) * (filled > 0).any(1)
+    most = np.argsort(-counts, kind="stable")[: min(_PANELS, np.count_nonzero(counts))]
+    rows = most if picks is None else picked(log, picks)
+    down = -(-len(rows) // _ACROSS)
+    with drawing(fig, 0.7 + 2.1 * down, show) as fig:
+        if len(rows) == 0 or length < _SHORTEST:
+            return say(fig, "No repaired stretch is long enough for a spectrum.")
+        entries: dict[str, Artist] = {}
+        for place, row in enumerate(rows):
+            axes = fig.add_subplot(down, min(len(rows), _ACROSS), place + 1)
+            for label, colour, some, times in _comparisons(log, row, starts, filled):
+                frequencies, power = _spectrum(reader, some, times, length)
+                (entries[label],) = axes.plot(frequencies, power, color=colour)
+            axes.set(title=literal(layout.ch_names[row]), xscale="log", yscale="log")
+            axes.xaxis.set_major_formatter(ScalarFormatter())
+            axes.tick_params(which="minor", labelbottom=False)
+            axes.margins(x=0)
+            if place % _ACROSS == 0:
+                axes.set_ylabel("Power (\N{MICRO SIGN}V\N{SUPERSCRIPT TWO}/Hz)")
+            if place >= len(rows) - _ACROSS:
+                axes.set_xlabel("Frequency (Hz)")
+        legend(fig, entries)
+    return fig
+
+
+def _comparisons(
+    log: RepairLog, row: int, starts: np.ndarray, filled: np.ndarray
+) -> list[tuple[str, str, np.ndarray, np.ndarray]]:
+    """Return the label, colour, channels and windows of each line in one channel's panel."""
+    own, types = np.array([row]), np.array(log.layout.ch_types)
+    repaired = starts[filled[row] >= max(filled[row].max() / 2, 1)]
+    lines = [("Seconds without repairs", MEASURED, own, starts[filled[row] == 0])]
+    if len(lines[0][-1]) == 0:
+        usable = (filled[:, np.isin(starts, repaired)] >= 0).all(1) & (types == types[row])
+        others = np.setdiff1d(log.rows[usable[log.rows]], own)
+        lines = [("Median of the other channels", FAINT, others, repaired)]
+    lines.append(("Seconds with the most repairs", REPAIRED, own, repaired))
+    return [line for line in lines if len(line[2]) and len(line[3])]
+
+
+def _spectrum(
+    reader: Reader, rows: np.ndarray, starts: np.ndarray, length: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the median over channels and windows, which blinks do not sway."""
+    starts = starts[:: -(-len(starts) // _WINDOWS)]
+    data = np.hstack([reader.read(rows, start, start + length) for start in starts])
+    sfreq = reader.samples.layout.sfreq
+    power, frequencies = psd_array_welch(
+        np.nan_to_num(data),
+        sfreq,
+        sfreq / length / 2,
+        min(_HIGHEST, 0.48 * sfreq),
+        n_fft=length,
+        window="hann",
+        average="median",
+        verbose="error",
+    )
+    power = np.median(power, axis=0)
+    return frequencies, np.where(power > 0, power, np.nan)

@@ -1,0 +1,164 @@
+"""Traces before and after a repair."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from ..recordings.layout import Recording
+from ..recordings.log import RepairLog
+from .reading import Reader, check_log, picked, unrepaired, window_starts
+from .style import FAINT, MEASURED, REPAIRED, UNREPAIRED, drawing, legend, literal, say
+
+_CHANNELS = 6
+_BRIEF, _AROUND_BRIEF, _AROUND_LONG = 0.1, 1.5, 6.0  # seconds: a gap, and the windows shown
+_NINETY = 1.645  # standard deviations to each side of a 90% interval
+
+
+def plot_traces(
+    before: Recording,
+    after: Recording,
+    log: RepairLog,
+    *,
+    picks: Any = None,
+    start: float | None = None,
+    duration: float | None = None,
+    epoch: int | None = None,
+    fig: Figure | None = None,
+    show: bool = True,
+) -> Figure:
+    """Plot a few channels before and after a repair, with the 90% interval if the log has it.
+
+    Parameters
+    ----------
+    before : Raw, Epochs or Evoked
+        The input of :func:`~eegcomplete.repair`, or the truth if the damage was simulated.
+    after : Raw, Epochs or Evoked
+        Its result.
+    log : RepairLog
+        Its log. The interval needs ``repair(..., uncertainty=True)``.
+    picks : str or list of str, optional
+        Channel names. By default, the six with the most repairs in the window.
+    start, duration : float, optional
+        The window in seconds, as in ``inst.times``. By default, one with many repairs.
+    epoch : int, optional
+        For Epochs, an index into the input. By default, an epoch with many repairs.
+    fig, show
+        As in :func:`plot_damage`.
+
+    Returns
+    -------
+    fig : Figure
+        A row for each channel.
+    """
+    check_log(log)
+    layout = log.layout
+    old, new = Reader(before, log, "before"), Reader(after, log, "after")
+    rows = log.rows if picks is None else picked(log, picks)
+    window = _window(log, rows, start, duration, epoch)
+    if window is None:
+        with drawing(fig, 1, show) as fig:
+            return say(fig, "No epoch was kept.")
+    if picks is None:
+        rows = np.sort(rows[np.argsort(-_interest(log, rows, *window)[:, 0])[:_CHANNELS]])
+    number, offset = divmod(window[0], layout.shape[-1])
+    times = (offset + np.arange(window[1] - window[0])) / layout.sfreq + _zero(log)
+    masks = [runs.take(rows).to_mask(len(rows), *window) for runs in (log.filled, unrepaired(log))]
+    std = np.zeros(masks[0].shape) if log.deviations is None else log.std_between(*window)[rows]
+    channels = zip(old.read(rows, *window), new.read(rows, *window), 1e6 * std, *masks, strict=True)
+    with drawing(fig, 0.9 + 0.85 * len(rows), show) as fig:
+        entries: dict[str, Artist] = {}
+        panels = fig.subplots(len(rows), sharex=True, squeeze=False)[:, 0]
+        for axes, name, channel in zip(panels, layout.names(rows), channels, strict=True):
+            entries |= _draw(axes, times, *channel)
+            axes.set_ylabel(f"{literal(name)}\n(\N{MICRO SIGN}V)", rotation=0, ha="right", y=0.3)
+        panels[-1].set_xlabel(f"Time in epoch {number} (s)" if layout.epoch else "Time (s)")
+        fig.align_ylabels()
+        legend(fig, entries)
+    return fig
+
+
+def _zero(log: RepairLog) -> float:
+    return 0.0 if log.layout.kind == "Raw" else log.layout.tmin
+
+
+def _window(
+    log: RepairLog, rows: np.ndarray, start: float | None, duration: float | None, epoch: int | None
+) -> tuple[int, int] | None:
+    """Return the first and last sample to show, which lie within one epoch."""
+    layout, width = log.layout, log.layout.shape[-1]
+    if duration is None:
+        brief = not (log.filled.take(rows).length > _BRIEF * layout.sfreq).any()
+        duration = _AROUND_BRIEF if brief and log.filled else _AROUND_LONG
+    if not 0 < duration < np.inf:
+        raise ValueError(f"duration must be a positive number of seconds; got {duration}.")
+    length = min(max(round(duration * layout.sfreq), 2), width)
+    starts = window_starts(log, length)
+    if epoch is not None:
+        if not layout.epoch or epoch not in range(layout.shape[0]):
+            count = layout.shape[0] if layout.epoch else 0
+            raise ValueError(f"epoch must index the input's {count} epochs; got {epoch}.")
+        starts = np.r_[starts[starts // width == epoch], epoch * width]
+    if start is not None:
+        offset = np.round((start - _zero(log)) * layout.sfreq)
+        if not 0 <= offset < width - 1:
+            span = f"{_zero(log):g} and {_zero(log) + (width - 1) / layout.sfreq:g}"
+            raise ValueError(f"start must lie between {span} s; got {start}.")
+        starts, length = starts // width * width + int(offset), min(length, width - int(offset))
+    if len(starts) == 0:
+        return None
+    interest = np.sort(_interest(log, rows, starts, starts + length), axis=0)[-_CHANNELS:]
+    best = int(starts[interest.sum(0).argmax()])
+    return best, best + length
+
+
+def _interest(log: RepairLog, rows: np.ndarray, start: Any, stop: Any) -> np.ndarray:
+    """Rate (channels, windows). A repair beside measured samples tells the most."""
+    start, stop = np.atleast_1d(start, stop)
+    filled, left = (
+        runs.take(rows).count_in(len(rows), start, stop) / (stop - start)
+        for runs in (log.filled, unrepaired(log))
+    )
+    return (filled > 0) + filled * (1 - filled) + 0.1 * (left > 0) * (1 - left)
+
+
+def _draw(
+    axes: Axes,
+    times: np.ndarray,
+    old: np.ndarray,
+    new: np.ndarray,
+    std: np.ndarray,
+    filled: np.ndarray,
+    left: np.ndarray,
+) -> dict[str, Artist]:
+    """Draw one channel, and return what it needs in the legend."""
+    entries: dict[str, Artist] = {}
+    joined = filled | np.r_[filled[1:], False] | np.r_[False, filled[:-1]]
+    measured = np.where(filled | left, np.nan, np.where(np.isnan(new), old, new))
+    (entries["Measured"],) = axes.plot(times, measured, color=MEASURED, lw=0.8, zorder=3)
+    if filled.any():
+        fill = np.where(joined & ~left, new, np.nan)
+        (entries["Repaired"],) = axes.plot(times, fill, color=REPAIRED, lw=1, zorder=4)
+        if std[filled].any():
+            low, high = fill - _NINETY * std, fill + _NINETY * std
+            band = axes.fill_between(times, low, high, color=REPAIRED, alpha=0.25, lw=0)
+            entries["90% interval"] = band
+    # The scale is fixed before the damage is drawn, which may be a thousand times the signal.
+    axes.set_ylim(axes.get_ylim())
+    if np.isfinite(old[filled | left]).any():
+        damage = np.where(joined | left, old, np.nan)
+        (entries["Before"],) = axes.plot(times, damage, color=FAINT, lw=0.8, zorder=2)
+    if left.any():
+        full = axes.get_xaxis_transform()
+        entries["Still bad"] = axes.fill_between(
+            times, 0, 1, where=left.tolist(), transform=full, color=UNREPAIRED, alpha=0.2
+        )
+    axes.margins(x=0)
+    axes.yaxis.set_major_locator(MaxNLocator(3, steps=[1, 2, 5, 10]))
+    axes.ticklabel_format(useOffset=False)
+    return entries
