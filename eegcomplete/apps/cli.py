@@ -123,6 +123,8 @@ def _validate(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add(
         "--kind",
+        nargs="+",
+        type=str.lower,
         help="hide 'scattered', 'spans', 'dying', 'packets' or 'dead' "
         "(default: the shapes of the recording's own damage)",
     )

@@ -134,6 +134,8 @@ def _suit_brainvision(raw: mne.io.BaseRaw) -> None:
     marks.duration[:] = (length + 0.01) / sfreq
     # A marker would be repeated for each of its channels, whose names no reader gets back.
     marks.ch_names.fill(())
+    # A comma would end the marker's field, and MNE does not escape it.
+    marks.rename({text: text.replace(",", r"\1") for text in marks.description})
     # Trigger codes would not survive scaling to microvolts.
     for pick in mne.pick_types(raw.info, stim=True, exclude=()):
         raw.info["chs"][pick]["unit"] = FIFF.FIFF_UNIT_NONE

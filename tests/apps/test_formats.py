@@ -72,9 +72,11 @@ def test_edf_labels_give_the_types_and_keep_their_spelling(tmp_path, raw):
 def test_brainvision_keeps_triggers_and_the_samples_of_markers(tmp_path, raw):
     codes = np.arange(400.0) * 163
     stim = mne.io.RawArray(codes[None], mne.create_info(["STI"], 100, "stim"))
-    raw.add_channels([stim], force_update_info=True)
-    raw.set_annotations(mne.Annotations(np.arange(400) / 100, 0, "go"))
+    raw.add_channels([stim], force_update_info=True).rename_channels({"Fz": "Fz, é"})
+    raw.set_annotations(mne.Annotations(np.arange(400) / 100, 0, "go, now"))
     formats.write(raw, tmp_path / "out.vhdr")
     stored = formats.read(tmp_path / "out.vhdr")
+    assert set(stored.annotations.description) == {"Comment/go, now"}
+    assert stored.ch_names == raw.ch_names
     assert np.array_equal(stored.get_data("STI")[0].astype(int), codes)
     assert np.array_equal(mne.events_from_annotations(stored)[0][:, 0], np.arange(400))

@@ -120,7 +120,9 @@ def _channels(rows: list[Row], raw: mne.io.BaseRaw, log: RepairLog) -> list[Row]
         if (before := row.get("status_description", EMPTY)) != EMPTY:
             words.append(f"source: {before}" if words else before)
         status = "bad" if name in raw.info["bads"] else "good" if name in errors else row["status"]
-        units = "µV" if channel["unit"] == FIFF.FIFF_UNIT_V else EMPTY
+        units = row.get("units", EMPTY)
+        if channel["unit"] == FIFF.FIFF_UNIT_V or units.endswith("V"):  # written on a new scale
+            units = "µV" if channel["unit"] == FIFF.FIFF_UNIT_V else EMPTY
         first = {"name": name, "type": row["type"], "units": units}  # BIDS fixes this order
         last = {"status": status, "status_description": "; ".join(words)}
         updated.append(Row(first | row | first | last))

@@ -120,9 +120,12 @@ def staged(name: BIDSPath, files: Iterable[Path], sidecars: Sidecars) -> Iterato
                 shutil.copy(file, stage.directory)
         sidecars.write(stage, stage.directory)
         write_table(Path(root, "participants.tsv"), [{"participant_id": f"sub-{name.subject}"}])
-        with warnings.catch_warnings():
+        with warnings.catch_warnings(record=True) as heard:
             warnings.filterwarnings("ignore", "Did not find any (events|electrodes|coordsystem)")
             raw = mne_bids.read_raw_bids(stage)
+        for warning in heard:
+            message = str(warning.message).replace(root, str(name.root))
+            warnings.warn(message, warning.category, stacklevel=2)
         _name_channels(raw)
         yield raw
 

@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 
 import eegcomplete
+from eegcomplete.apps import formats
 from eegcomplete.apps.cli import main
 
 RUN = "sub-01/ses-a/eeg/sub-01_ses-a_task-move_run-0{}_{}"
@@ -84,6 +85,22 @@ def test_what_is_not_repaired_stays_bad_through_mne_bids(root, out, read_result)
 
     repair(root, out, montage="10-20", overwrite=True)
     assert read_result(out).info["bads"] == []
+
+
+def test_intracranial_data_without_tables_gets_them(tmp_path, out):
+    raw = eegcomplete.datasets.simulate(20, n_channels=8, sfreq=100).set_montage(None)
+    damaged, lost = eegcomplete.datasets.damage(raw)
+    folder = tmp_path / "bare" / "sub-01" / "ieeg"
+    folder.mkdir(parents=True)
+    formats.write(damaged, folder / "sub-01_task-rest_ieeg.vhdr")
+    (result,) = repair(tmp_path / "bare", out).recordings
+    assert result.repaired_percent == pytest.approx(100 * lost.mean(), rel=1e-3)
+    channels, events = (
+        pd.read_table(out / f"sub-01/ieeg/sub-01_task-rest_desc-repaired_{suffix}.tsv")
+        for suffix in ("channels", "events")
+    )
+    assert list(channels.name) == raw.ch_names
+    np.testing.assert_allclose(events.onset, raw.annotations.onset)
 
 
 def test_a_broken_file_is_reported_and_the_rest_go_on(root, out, capsys):
