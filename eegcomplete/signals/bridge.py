@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from .runs import Runs, expand
@@ -25,27 +27,30 @@ def bridge(data: np.ndarray, missing: np.ndarray, lengths: np.ndarray) -> None:
 
 
 def bridge_track(track: Track, runs: Runs) -> None:
-    """Bridge those samples of ``runs`` that are not finite, however long the runs are."""
-    borders = np.r_[0, track.breaks, track.n_times]
-    row, start, stop = runs.cut(borders)
+    """Bridge those samples of ``runs`` that are not finite, however long their gaps are."""
     width = max(_BLOCK // track.n_channels, 1)
+
+    def blocks(start: np.ndarray, stop: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
+        touched = Runs.of(0, start // width, (stop - 1) // width + 1)
+        for low in (expand(touched.start, touched.length) * width).tolist():
+            yield low, track.read(low, min(low + width, track.n_times))
+
+    found = blocks(runs.start, runs.stop)
+    holes = runs & Runs.union(*(Runs.from_mask(~np.isfinite(data), low) for low, data in found))
+    borders = np.r_[0, track.breaks, track.n_times]
+    row, start, stop = holes.cut(borders)
     times = np.where(np.isin([start, stop], borders), -1, [start - 1, stop])
     ends = np.full(times.shape, np.nan)
-    for block in np.unique(times[times >= 0] // width):
-        side, run = np.nonzero(times // width == block)
-        data = track.read(block * width, min((block + 1) * width, track.n_times))
-        ends[side, run] = data[row[run], times[side, run] % width]
+    for low, data in blocks(times[times >= 0], times[times >= 0] + 1):
+        side, run = np.nonzero((times >= low) & (times < low + width))
+        ends[side, run] = data[row[run], times[side, run] - low]
     left, slope = _line(ends, stop - start)
     keys = row * track.n_times + start
-    first = start // width
-    for block in np.unique(expand(first, (stop - 1) // width - first + 1)):
-        low, high = block * width, min((block + 1) * width, track.n_times)
-        data = track.read(low, high)
-        channel, time = np.nonzero(runs.to_mask(len(data), low, high) & ~np.isfinite(data))
-        if len(time):
-            run = np.searchsorted(keys, channel * track.n_times + low + time, "right") - 1
-            data[channel, time] = left[run] + slope[run] * (low + time - start[run] + 1)
-            track.write(np.unique(channel), low, data[np.unique(channel)])
+    for low, data in blocks(start, stop):
+        channel, time = np.nonzero(holes.to_mask(len(data), low, low + data.shape[1]))
+        run = np.searchsorted(keys, channel * track.n_times + low + time, "right") - 1
+        data[channel, time] = left[run] + slope[run] * (low + time - start[run] + 1)
+        track.write(np.unique(channel), low, data[np.unique(channel)])
 
 
 def _line(ends: np.ndarray, length: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -35,13 +35,22 @@ class Expectation:
         short = runs.length <= self.track.samples(_SHORT)
         energy = np.empty(len(runs))
         if short.any():
-            energy[short] = self._in_time(runs[short], self.track.unknown)
-            energy[short] *= self._crowding(runs[short], gaps, rng)[runs.channel[short]]
+            brief = runs[short]
+            alone, worst = self._in_time(brief, self.track.unknown)
+            crowded = alone * self._crowding(brief, gaps, rng)[brief.channel]
+            # Crowding costs the briefest runs most; none is worse than a gap in all channels.
+            size = np.bincount(brief.channel, brief.length).clip(1)
+            usual = np.bincount(brief.channel, crowded * brief.length) / size
+            energy[short] = np.minimum(crowded, np.maximum(worst, usual[brief.channel]))
         if not short.all():
             energy[~short] = self._in_space(runs[~short])
         share = np.minimum(energy / self.variance[runs.channel], 1)
         # A learned weight can only mislead as far as it explains anything.
         return np.sqrt(share * (1 + (self.prior.excess - 1) * (1 - share)))
+
+    def alone(self) -> np.ndarray:
+        """Return each channel's error variance when it is the only one lost, and for long."""
+        return (1 / (self.prior.unmixing.T**2 @ (1 / self.power))).sum(1)
 
     def _in_space(self, runs: Runs) -> np.ndarray:
         """Return the variance left by the channels that are measured at the same times."""
@@ -66,8 +75,8 @@ class Expectation:
                 left[some[:, None], rows] = diagonals(inverse).sum(0)
         return np.bincount(run, left[moment, runs.channel[run]]) / number
 
-    def _in_time(self, runs: Runs, unknown: Runs) -> np.ndarray:
-        """Return the variance of each short run if it stood alone in time."""
+    def _in_time(self, runs: Runs, unknown: Runs) -> tuple[np.ndarray, np.ndarray]:
+        """Return each run's variance if it stood alone in time, and if all channels shared it."""
         ladder = np.unique(np.geomspace(1, runs.length.max(), 7).round().astype(int))
         table = np.log(
             [
@@ -81,7 +90,8 @@ class Expectation:
         )
         most = unknown.shared(3 * self.track.n_channels // 4 + 1)
         together = most.locate(0, runs.start + runs.length // 2) >= 0
-        return table[together.astype(int), runs.length - 1, runs.channel]
+        own, shared = table[:, runs.length - 1, runs.channel]
+        return np.where(together, shared, own), shared
 
     def _gap(self, lags: np.ndarray, length: int) -> np.ndarray:
         """Return the error per sample within the band that one gap leaves, for each row."""
@@ -114,7 +124,7 @@ class Expectation:
         local = local[local.length <= runs.length.max()]
         if not local:
             return np.ones(n_channels)
-        energy = self._in_time(local, Runs.from_mask(missing)) * local.length
+        energy = self._in_time(local, Runs.from_mask(missing))[0] * local.length
         alone, number = (np.bincount(local.channel, w, n_channels) for w in (energy, None))
         factor = found / np.where(number > 0, alone, 1)
         return (number * factor + 5 * np.median(factor[number > 0])) / (number + 5)

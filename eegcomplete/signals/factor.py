@@ -37,4 +37,6 @@ def diagonalise(
                 break
         else:
             break
+    # A sign that does not depend on the order of the channels keeps seeded draws the same.
+    unmixing = unmixing * np.where((unmixing**3).sum(1, keepdims=True) < 0, -1, 1)
     return unmixing / np.linalg.norm(unmixing, axis=1, keepdims=True)

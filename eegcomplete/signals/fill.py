@@ -9,15 +9,16 @@ import numpy as np
 
 from .blocks import Block, plan
 from .bridge import bridge
+from .expected import Expectation
 from .ledger import Ledger
 from .lowrank import LowRankFit
 from .prior import Prior
 from .runs import Runs, expand
 from .solver import Solver
-from .spectra import SCORED, diagonals
 from .threads import each
 from .track import Settings, Track
 
+_SURPRISE = 16  # times the expected error energy, past which a fill is an artifact
 _DRAWS = 32  # behind each sample's standard deviation
 
 
@@ -49,6 +50,9 @@ class Filler:
         self.settings, self.ledger = settings, ledger
         self.wanted = ledger.repaired.take(rows)
         self.low_rank = LowRankFit.asked_for(settings, track)
+        if len(prior.null):
+            self._released = prior.released()
+            self._free_error = Expectation(track, self._released).alone()
         self._level_beside = cache(self._read_level_beside)
 
     def run(self, gaps: Runs) -> list[Filled]:
@@ -75,7 +79,7 @@ class Filler:
         solver = Solver(self.prior, missing, block.lengths)
         history = solver.fill(data)
         released = Runs()
-        if self.prior.floored.any():
+        if len(self.prior.null):
             released = self._release(block, data, missing)
         if self.low_rank:
             self.low_rank.refit(solver, data, missing)
@@ -151,13 +155,15 @@ class Filler:
         included. A fill that owes more to that sum than to the EEG is such an artifact.
         """
         free = data.copy()
-        Solver(self.prior.released(), missing, block.lengths).fill(free, 1e-3)
+        Solver(self._released, missing, block.lengths).fill(free, 1e-3)
         row, start, stop = Runs.from_mask(missing).cut(block.offsets)
         length = stop - start
         first = np.cumsum(length) - length
-        owed, eeg = (np.add.reduceat(part[missing] ** 2, first) for part in (data - free, free))
-        usual = diagonals(self.prior.covariance)[SCORED].sum(0)[row] * length
-        back = owed > np.maximum(usual, eeg)
+        owed, eeg = (
+            np.add.reduceat(values**2, first) - np.add.reduceat(values, first) ** 2 / length
+            for values in ((data - free)[missing], free[missing])
+        )
+        back = owed > np.maximum(_SURPRISE * self._free_error[row] * length, eeg / 2)
         places = expand((row * data.shape[1] + start)[back], length[back])
         data.put(places, free.take(places))
         times = block.times[start[back]]

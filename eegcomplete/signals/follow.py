@@ -17,7 +17,7 @@ from .prior import Prior
 from .regression import Regression, mix_bands
 from .runs import Runs
 from .sample import draw_sample
-from .spectra import narrow_covariances, widen, window_weights
+from .spectra import band_covariances
 from .threads import each
 from .track import Settings, Track
 
@@ -35,7 +35,7 @@ def follow(
     repaired = ledger.repaired.take(rows)
     lasting = repaired[repaired.length >= track.samples(_LASTING)]
     # An exact sum of other channels does not go stale.
-    if not lasting or prior.floored.any():
+    if not lasting or len(prior.null):
         return
     unusable = track.unknown - repaired
     filled = replace(track, missing=unusable, suspect=Runs())
@@ -88,10 +88,9 @@ def _refit(track: Track, prior: Prior, out: np.ndarray, period: Runs) -> Regress
     sample = draw_sample(replace(track.take(sources), avoid=track.avoid | elsewhere), 60)
     if sample is None:
         return None
-    narrow, _, band = narrow_covariances(sample.data, window_weights(sample.data), track.sfreq)
     both = np.r_[sources, targets]
     template = prior.covariance[:, both[:, None], both]
-    observed = widen(narrow, band)
+    observed = band_covariances(sample.data, track.sfreq)
     return Regression.fit(
         targets, sources, observed, track.positions, template, any_reference=False
     )

@@ -9,7 +9,7 @@ import numpy as np
 from .spectra import diagonals
 
 _SHELLS = ((0.4, 12), (0.65, 36), (0.8, 60), (0.92, 110))  # radius, and number of dipoles
-_NOISE = 0.2  # a channel's own share of the variance, to start from
+_NOISE = 0.4  # a channel's own share of the variance, to start from
 _JITTER = 1e-8
 
 
@@ -83,7 +83,7 @@ def extend(
         coarse.sizes[:, :shells].repeat([field.shape[1] for field in fields] or 0, axis=1),
         coarse.noise + _NOISE * coarse.sizes[:, [shells]],
     )
-    fine.climb(target, 6)
+    fine.climb(target, 5)
     covariance = fine.covariance(total)
     diagonals(covariance)[:, count:] += np.median(fine.noise, axis=1, keepdims=True)
     return covariance * scale

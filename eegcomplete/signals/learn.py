@@ -9,10 +9,12 @@ import numpy as np
 from scipy.fft import dct, idct
 
 from .estimate import estimate
-from .prior import Prior
+from .prior import FLOOR, Prior
 from .reach import known_channels
+from .regression import mix_bands
 from .sample import Sample, draw_sample, window_length
 from .solver import Solver
+from .spectra import band_covariances, diagonals
 from .threads import each, own_threads
 from .track import Settings, Track
 
@@ -56,22 +58,25 @@ def learn(
     the model would grow too sure of itself.
     """
     data, missing = sample.data, sample.missing
-    lost = missing.mean(2)
+    lost, null = missing.mean(2), sample.null_space()
     shared = np.zeros((len(data), data.shape[2]))
+    # Scattered losses tie all channels into one system, which a low floor makes slow to solve.
+    floor = FLOOR * 10 ** (10 * (missing[..., 1:] > missing[..., :-1]).mean())
     prior = None
     for count, rounds, drawn in _schedule(lost, data.shape[2] / track.sfreq):
         windows = data[:, :count]
         if prior is None:
-            prior = estimate(windows, track.sfreq, track.positions)
+            _seed(windows, missing[:, :count], track.sfreq)
+            prior = estimate(windows, track.sfreq, track.positions, floor, None)
         for left in range(rounds, 0, -1):
             _refill(prior, windows, missing[:, :count], rng if left <= drawn else None)
             if evoked and count == data.shape[1]:
                 data += shared[:, None]
                 shared = _shared_response(prior, data)
                 data -= shared[:, None]
-            prior = estimate(windows, track.sfreq, track.positions, prior)
+            prior = estimate(windows, track.sfreq, track.positions, floor, prior)
     assert prior is not None
-    return prior, shared
+    return (prior if null is None else replace(prior, null=null)), shared
 
 
 def _schedule(lost: np.ndarray, seconds: float) -> list[tuple[int, int, int]]:
@@ -86,6 +91,28 @@ def _schedule(lost: np.ndarray, seconds: float) -> list[tuple[int, int, int]]:
     rounds = int(np.searchsorted([1e-4, 0.01, 0.03, 0.1, 0.2, 0.4, 0.5, 0.6], share))
     late = 1 + int(share > 0.15) + int(share > 0.5)
     return [(first, rounds, rounds // 2), (total, late, late)]
+
+
+def _seed(windows: np.ndarray, missing: np.ndarray, sfreq: float) -> None:
+    """Start a channel that is often out from a regression: rounds alone would take too long."""
+    lost = missing.mean(2)
+    scarce = ((lost > 0.9).mean(1) > 0.3) & (lost < 0.2).any(1)
+    for row in np.flatnonzero(scarce):
+        sources, seen = np.flatnonzero(~scarce), windows[:, lost[row] < 0.2]
+        if len(sources):
+            covariance = band_covariances(seen, sfreq)
+            among = covariance[:, sources[:, None], sources]
+            diagonals(among)[:] *= 1 + 0.01 * len(sources) / seen.shape[1]
+            weights = np.linalg.pinv(among, hermitian=True) @ covariance[:, sources, row, None]
+            out = np.flatnonzero(lost[row] > 0.9)
+            versions = weights.swapaxes(1, 2) @ windows[sources[:, None], out].reshape(
+                len(sources), -1
+            )
+            guess = mix_bands(versions, np.full(len(out), windows.shape[2]), sfreq)
+            windows[row, out] = np.where(
+                missing[row, out], guess.reshape(len(out), -1), windows[row, out]
+            )
+        scarce[row] = False
 
 
 def _refill(

@@ -18,7 +18,7 @@ class Line:
 
     def __init__(self, lengths: np.ndarray, order: int) -> None:
         self.order = order
-        usual = max(5 * order, 128)
+        usual = max(8 * order, 256)
         whole = lengths.max() + 2 * order
         self.size = 2 * next_fast_len(((whole if whole < 2 * usual else usual) + 1) // 2, real=True)
         self.hop = self.size - 2 * order

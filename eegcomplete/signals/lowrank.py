@@ -31,12 +31,18 @@ def feasible(method: str, shape: tuple[int, ...], rank: tuple[int, ...]) -> tupl
 
 
 def hold_out(missing: np.ndarray, shift: int, rng: np.random.Generator) -> np.ndarray:
-    """Return measured samples in the shapes of the missing ones, at most a tenth of all."""
-    held = np.roll(missing, (1, shift * int(missing.shape[1] // shift / 2 + 1)), (0, 1)) & ~missing
-    if held.mean() < 1e-3:
-        held = (rng.random(missing.shape) < 0.01) & ~missing
-    chosen = rng.random(-(-missing.shape[1] // shift)) * held.mean() < 0.1
-    return held & chosen.repeat(shift)[: missing.shape[1]]
+    """Return a few percent of the measured samples, in the shapes of the missing ones."""
+    n_channels, n_times = missing.shape
+    segments = -(-n_times // shift)
+    held = np.zeros_like(missing)
+    for _ in range(2 * n_channels):
+        move = rng.integers(n_channels), shift * rng.integers(segments)
+        held |= np.roll(missing, move, (0, 1)) & ~missing
+        if held.mean() > 0.03:
+            break
+    if not held.any():
+        held = (rng.random(missing.shape) < 0.03) & ~missing
+    return held & (rng.random(segments) * held.mean() < 0.1).repeat(shift)[:n_times]
 
 
 @dataclass
@@ -72,7 +78,7 @@ class LowRankFit:
         def errors(rank: tuple[int, ...]) -> np.ndarray:
             model = full.truncated(feasible("tt", tensor.shape, rank)).full()
             wrong = np.where(held, unfold(model, data.shape[1]) - data, 0)
-            return np.linalg.norm(wrong, axis=1)
+            return np.linalg.norm(wrong, axis=1)[held.any(1)]
 
         # Judged channel by channel, or the largest would decide for all.
         rank, least = list(full.rank), errors(full.rank)
@@ -89,13 +95,15 @@ class LowRankFit:
         assert self.rank is not None
         tensor, holes = fold(data, self.length, 0.0), fold(missing, self.length, False)
         first, width = data[missing], data.shape[1]
-        # The first fill is the penalty's minimum. Its stiffest direction weighs like one misfit.
+        # The penalty's stiffest direction weighs as much as the misfit of one sample.
         weight = 1 / solver.prior.channel_lags[:, 0].max()
 
         def penalty(model: np.ndarray) -> tuple[float, np.ndarray]:
-            change, gradient = unfold(model, width)[missing] - first, np.zeros(data.shape)
-            gradient[missing] = slope = weight * solver.hessian(change)
-            return float(change @ slope) / 2, fold(gradient, self.length, 0.0)
+            # It is quadratic about its minimum, which is the first fill.
+            change, gradient = np.zeros((2, *data.shape))
+            change[missing] = unfold(model, width)[missing] - first
+            gradient[missing] = weight * solver.gradient(change)
+            return float(np.vdot(change, gradient)) / 2, fold(gradient, self.length, 0.0)
 
         rank = feasible(self.method, tensor.shape, self.rank)
         start = decompose(tensor, method=self.method, rank=rank)

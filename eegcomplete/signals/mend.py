@@ -67,7 +67,8 @@ def mend(
         live = replace(live, avoid=live.avoid | gaps)
         sample = draw_sample(live, seconds) if len(known) else None
         verdict = _Verdict(settings.max_error)
-        rank = sample.data_rank() if sample else len(known)
+        null = sample.null_space() if sample else None
+        rank = len(known) - (0 if null is None else len(null))
         none = np.empty(0)
         outcome = Outcome(Runs(), none, {}, None, (), rank, known[:0], none, none, True)
         if track.missing and not settings.prior:
@@ -133,7 +134,7 @@ class _Job:
             repaired=ledger.repaired,
             std=ledger.std,
             rank=self._rank(prior, filler),
-            data_rank=min(outcome.data_rank, prior.rank[0]) if blocks else outcome.data_rank,
+            data_rank=prior.rank[0],
             rebuilt=np.setdiff1d(ledger.repaired.channel, known),
             component_power=power / (power.sum() or 1),
             history=np.sqrt(history),

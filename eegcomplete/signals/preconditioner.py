@@ -20,16 +20,21 @@ from .prior import Prior
 from .runs import Runs, expand
 
 _LONG = 32  # samples; past this, FFTs beat a band as wide as the run
+_SIZES = np.outer(16 << np.arange(30), [2, 3]).ravel()
 _RIDGE = 1e-12  # keeps a factorisation definite against rounding
 
 Part = tuple[np.ndarray, Operator]  # the unknowns that a solve takes and gives, and the solve
 
 
-def preconditioner(prior: Prior, line: Line, missing: np.ndarray, runs: Runs) -> Operator:
-    """Return the operator for the unknowns of ``runs``, whose mask on the line is ``missing``."""
-    everywhere = missing.all(0)
+def preconditioner(
+    prior: Prior, line: Line, runs: Runs, everywhere: np.ndarray, eliminated: np.ndarray
+) -> Operator:
+    """Return the operator for the unknowns ``runs`` of the line.
+
+    ``everywhere`` marks the times lost in all channels, but for those already ``eliminated``.
+    """
     first, length, channel = np.cumsum(runs.length) - runs.length, runs.length, runs.channel
-    partly = np.r_[0, np.cumsum(~everywhere)]
+    partly = np.r_[0, np.cumsum(~(everywhere | eliminated))]
     own = partly[runs.stop] - partly[runs.start]
     long, short = own > _LONG, (own > 0) & (own <= _LONG)
     parts = list(_toeplitz_parts(prior, line, runs[long], first[long]))
@@ -39,8 +44,8 @@ def preconditioner(prior: Prior, line: Line, missing: np.ndarray, runs: Runs) ->
         parts.append((expand(first[short], length[short]), solve))
     if everywhere.any():
         times = np.flatnonzero(everywhere)
-        run = runs.locate(np.arange(len(missing))[:, None], times)
-        parts.append((first[run] + times - runs.start[run], _by_component(prior, line, times)))
+        run = runs.locate(np.arange(len(prior.filters))[:, None], times)
+        parts.append((first[run] + times - runs.start[run], by_component(prior, line, times)))
 
     def apply(residual: np.ndarray) -> np.ndarray:
         result = np.zeros_like(residual)
@@ -51,7 +56,8 @@ def preconditioner(prior: Prior, line: Line, missing: np.ndarray, runs: Runs) ->
     return apply
 
 
-def _by_component(prior: Prior, line: Line, times: np.ndarray) -> Operator:
+def by_component(prior: Prior, line: Line, times: np.ndarray) -> Operator:
+    """Return the exact inverse of the penalty among all channels at ``times``."""
     rows = np.arange(len(prior.filters))
     every = rows.repeat(len(times)), np.tile(times, len(rows))
     solve = _banded(prior.lags, lambda: prior.edge, line, *every)
@@ -70,7 +76,7 @@ def _banded(
     """Factor each row's own penalty among ``times``, all rows in one banded matrix."""
     order = lags.shape[1] - 1
     keys = rows * line.width + times
-    width = (np.searchsorted(keys, keys + order, "right") - np.arange(len(keys))).max()
+    width = _width(keys, order)
     ahead = sliding_window_view(np.r_[keys, np.full(width - 1, keys[-1] + order + 1)], width)
     distance = np.minimum(ahead - keys[:, None], order + 1)
     table = np.pad(lags, [(0, 0), (0, 1)])
@@ -86,11 +92,22 @@ def _banded(
     return lambda values: cho_solve_banded((factor, True), values, check_finite=False)
 
 
+def _width(keys: np.ndarray, order: int) -> int:
+    """Return the most keys that lie within ``order`` after one, itself included."""
+    low, high = 1, min(order + 1, len(keys))
+    while low < high:
+        middle = (low + high + 1) // 2
+        fits = (keys[middle - 1 :] - keys[: len(keys) - middle + 1]).min() <= order
+        low, high = (middle, high) if fits else (low, middle - 1)
+    return low
+
+
 def _toeplitz_parts(prior: Prior, line: Line, runs: Runs, first: np.ndarray) -> Iterator[Part]:
     """Group long runs by the size of their FFT."""
-    orders = np.minimum(2 ** np.log2(runs.length).astype(int), 4 * max(prior.order, _LONG))
-    sizes = 2 ** np.ceil(np.log2(runs.length + orders)).astype(int)
     closed = np.array([line.depths(runs.start)[0], line.depths(runs.stop - 1)[1]]) > 0
+    wanted = np.minimum(runs.length, 8 * max(prior.order, _LONG))
+    orders = _SIZES[np.searchsorted(_SIZES, wanted, "right") - 1]
+    sizes = _SIZES[np.searchsorted(_SIZES, runs.length + orders)]
     for size in np.unique(sizes):
         group = sizes == size
         filters = np.zeros((group.sum(), size))

@@ -25,8 +25,8 @@ class Prior:
         The inverse of the channel factor.
     filters : ndarray, shape (components, order + 1)
         Each turns its component into white noise of variance one.
-    floored : ndarray of bool, shape (components,)
-        The components that hold nothing, as after an average reference or ICA.
+    null : ndarray, shape (sums, channels)
+        The sums of channels that hold nothing, as after an average reference or ICA.
     covariance : ndarray, shape (bands, channels, channels)
         The covariance in each of the bands that begin at `spectra.BANDS`.
     excess : float
@@ -36,7 +36,7 @@ class Prior:
     sfreq: float
     unmixing: np.ndarray
     filters: np.ndarray
-    floored: np.ndarray
+    null: np.ndarray
     covariance: np.ndarray
     excess: float
 
@@ -45,7 +45,9 @@ class Prior:
         """How many components, and how many cosines of a second, are above the floor."""
         length = max(round(self.sfreq), 2)
         power = self.spectrum(np.arange(length) * self.sfreq / length / 2)
-        return int((~self.floored).sum()), int((power > 1e-6 * np.quantile(power, 0.95)).sum())
+        return len(self.filters) - len(self.null), int(
+            (power > 1e-6 * np.quantile(power, 0.95)).sum()
+        )
 
     @property
     def order(self) -> int:
@@ -91,10 +93,10 @@ class Prior:
         return np.median(self.mixing**2 @ self.variances(frequencies), axis=0)
 
     def released(self) -> Prior:
-        """Return the prior in which the floored components are free, and so say nothing."""
-        return replace(
-            self, filters=self.filters * np.where(self.floored, FLOOR, 1)[:, None] ** 0.5
-        )
+        """Return the prior in which the sums that hold nothing are free, and so say nothing."""
+        axes = np.linalg.qr(self.null.T)[0]
+        kept = np.eye(len(axes)) - (1 - FLOOR**0.5 / 3) * axes @ axes.T
+        return replace(self, unmixing=self.unmixing @ kept)
 
     def tucker(self, length: int) -> PriorTucker:
         """Return the Tucker model of segments of this length."""

@@ -12,7 +12,7 @@ from .prior import Prior
 from .spectra import BANDS, SCORED, diagonals
 
 # Each band's weights hold fully at these frequencies, and blend in between.
-_CENTRES = np.array([0.5, 2, 6, 10, 16, 28, 48])
+_CENTRES = np.array([0.3, 1.2, 6, 10, 16, 28, 48])
 _OPTIMISM = 1.5  # the head model is fitted to the very channels by which it judges itself
 
 

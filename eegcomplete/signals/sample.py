@@ -30,22 +30,21 @@ class Sample:
     missing: np.ndarray
     level: np.ndarray
 
-    def data_rank(self) -> int:
-        """Count the independent channels, at the times when all were measured."""
+    def null_space(self) -> np.ndarray | None:
+        """Return the sums of channels that vanish, as rows; None if too few times are whole."""
         whole = np.argwhere(~self.missing.any(0))
         n_channels = len(self.data)
-        if len(whole) < 4 * n_channels:
-            return n_channels
         window, time = whole[:: max(1, len(whole) // (40 * n_channels))].T
-        columns = self.data[:, window, time]
         # Differences within a window shed the drift, which would dwarf the weak components.
-        steps = np.diff(columns)[:, np.diff(window) == 0]
+        steps = np.diff(self.data[:, window, time])[:, np.diff(window) == 0]
+        if steps.shape[1] < 2 * n_channels:
+            return None
         steps /= np.linalg.norm(steps, axis=0).clip(1e-200)
-        steps /= np.linalg.norm(steps, axis=1, keepdims=True).clip(1e-200)
-        power = np.linalg.eigvalsh(steps @ steps.T)[::-1]
+        scale = np.linalg.norm(steps, axis=1).clip(1e-30)
+        power, axes = np.linalg.eigh(steps @ steps.T / np.outer(scale, scale))
         # Rounding in a file leaves a removed component a little power, far below the next.
-        gone = (power < 1e-9) | ((power < 1e-5) & (power < 1e-3 * np.roll(power, 1)))
-        return int(gone.argmax()) if gone.any() and steps.shape[1] > n_channels else n_channels
+        gone = (power < 1e-9) | ((power < 1e-5) & (power < 1e-3 * np.roll(power, -1)))
+        return axes.T[: np.flatnonzero(gone).max(initial=-1) + 1] / scale
 
 
 def learnable(track: Track) -> Runs:

@@ -6,13 +6,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..tensor.quadratic import Operator, minimize_quadratic
+from ..tensor.quadratic import minimize_quadratic
 from .line import Line
+from .packets import Packets, worth_eliminating
 from .preconditioner import preconditioner
 from .prior import Prior
 from .runs import Runs, expand
 
 TOLERANCE = 1e-4  # of the error energy that the model expects of an exact solution
+_MAX_ITER = 1000
+_CACHE = 1 << 17  # values transformed at once
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,14 +24,15 @@ class _Group:
 
     starts: np.ndarray
     rows: np.ndarray
-    unknowns: np.ndarray  # (segments, rows, time); -1 where measured
-    hessian: Operator
+    unknowns: np.ndarray  # (segments, rows, time); -1 where there is none
     owned: np.ndarray  # flat places of the unknowns in the segments' cores
     owners: np.ndarray  # the unknown at each of those
 
 
 class Solver:
     """Fills one pattern of missing samples, in any data that has it.
+
+    Vectors of unknowns list the missing samples row after row.
 
     Parameters
     ----------
@@ -40,23 +44,31 @@ class Solver:
 
     def __init__(self, prior: Prior, missing: np.ndarray, lengths: np.ndarray) -> None:
         self.prior = prior = prior.within(lengths.min())
-        self.line = line = Line(lengths, prior.order)
+        self._line = line = Line(lengths, prior.order)
         self._tucker = prior.tucker(line.size)
         self._places = np.flatnonzero(missing)
         laid = line.lay(missing)
         runs = Runs.from_mask(laid)
         index = np.full(laid.shape, -1, np.int32)
-        index.ravel()[expand(runs.channel * line.width + runs.start, runs.length)] = np.arange(
-            len(self._places)
+        index.put(
+            expand(runs.channel * line.width + runs.start, runs.length),
+            np.arange(len(self._places), dtype=np.int32),
         )
+        times, near = worth_eliminating(line, laid)
+        self._gaps = index[:, times]
+        packets = np.zeros(laid.shape[1], bool)
+        packets[times] = True
+        index[:, times], laid[:, times] = -1, False
+        self._packets = Packets(prior, line, times, near, index) if len(times) else None
         self._groups = self._group(laid, index)
+        self._hessians = [self._tucker.hessian(group.rows) for group in self._groups]
+        self._local = preconditioner(prior, line, runs, laid.all(0), packets)
         inward = np.arange(prior.order)
         edges = np.concatenate([line.starts[:, None] + inward, line.stops[:, None] - 1 - inward])
         self._edges = edges[laid.any(0)[edges].any(1)]
         unknowns = index[:, self._edges].ravel()
         self._edge_places = np.flatnonzero(unknowns >= 0)
         self._edge_unknowns = unknowns[self._edge_places]
-        self._precondition = preconditioner(prior, line, laid, runs)
 
     def fill(
         self, data: np.ndarray, tol: float = TOLERANCE, rng: np.random.Generator | None = None
@@ -74,59 +86,74 @@ class Solver:
         return history
 
     def draw_error(self, rng: np.random.Generator, tol: float = TOLERANCE) -> np.ndarray:
-        """Draw what a fill cannot know: one value for each missing sample, row after row."""
-        n_times = (self.line.stops - self.line.starts).sum()
+        """Draw what a fill cannot know."""
+        n_times = (self._line.stops - self._line.starts).sum()
         return self._solve(self.prior.simulate(n_times, rng), tol)[0]
 
+    def gradient(self, data: np.ndarray) -> np.ndarray:
+        """Return the penalty's gradient on the unknowns."""
+        laid = self._line.lay(data)
+        windows, result = self._line.windows(laid), np.zeros(len(self._places))
+        step = max(_CACHE // windows[0].size, 1)
+        for group in self._groups:
+            parts = (slice(first, first + step) for first in range(0, len(group.starts), step))
+            fibres = [self._tucker.gradient(windows[group.starts[p]], group.rows[p]) for p in parts]
+            result[group.owners] = np.concatenate(fibres).take(group.owned)
+        if self._packets:
+            result[self._gaps] = self._packets.gradient_of(laid)
+        return self._free_edges(result, laid[:, self._edges])
+
     def _solve(self, start: np.ndarray, tol: float) -> tuple[np.ndarray, np.ndarray]:
-        count = max(len(self._places), 1)
+        count, gradient = max(len(self._places), 1), self.gradient(start)
+        in_gaps = gradient[self._gaps]
+        gradient[self._gaps] = 0
+        if self._packets:
+            gradient -= self._packets.spread(self._packets.solve(in_gaps), count)
         step, history = minimize_quadratic(
-            self.hessian, self._gradient(start), self._precondition, tol=tol * count, max_iter=500
+            self._hessian, gradient, self._precondition, tol=tol * count, max_iter=_MAX_ITER
         )
+        if self._packets:
+            step[self._gaps] = -self._packets.solve(in_gaps + self._packets.gradient(step))
         return step, history / count
 
-    def _gradient(self, data: np.ndarray) -> np.ndarray:
-        """Return the penalty's gradient on the missing samples."""
-        laid = self.line.lay(data)
-        windows = self.line.windows(laid)
-        fibres = [self._tucker.gradient(windows[g.starts], g.rows) for g in self._groups]
-        return self._collect(fibres, laid[:, self._edges])
+    def _precondition(self, residual: np.ndarray) -> np.ndarray:
+        result = self._local(residual)
+        result[self._gaps] = 0
+        return result
 
-    def hessian(self, values: np.ndarray) -> np.ndarray:
-        """Return how the gradient changes when the missing samples change by ``values``."""
-        padded = np.append(values, 0)
+    def _hessian(self, values: np.ndarray) -> np.ndarray:
+        padded, result = np.append(values, 0), np.zeros(len(values))
+        for group, hessian in zip(self._groups, self._hessians, strict=True):
+            result[group.owners] = hessian(padded.take(group.unknowns)).take(group.owned)
+        if self._packets:
+            gaps = self._packets.solve(self._packets.gradient(values))
+            result -= self._packets.spread(gaps, len(values))
         edges = np.zeros((len(self.prior.filters), *self._edges.shape))
-        edges.ravel()[self._edge_places] = values[self._edge_unknowns]
-        return self._collect([g.hessian(padded[g.unknowns]) for g in self._groups], edges)
+        edges.put(self._edge_places, values[self._edge_unknowns])
+        return self._free_edges(result, edges)
 
-    def _collect(self, fibres: list[np.ndarray], edges: np.ndarray) -> np.ndarray:
-        result = np.empty(len(self._places))
-        for group, values in zip(self._groups, fibres, strict=True):
-            result[group.owners] = values.ravel()[group.owned]
+    def _free_edges(self, result: np.ndarray, edges: np.ndarray) -> np.ndarray:
+        """Segments see zeros past an edge; take that out, to leave the stationary penalty."""
         if edges.size:
-            # The segments see zeros past an edge; this leaves the exact stationary penalty.
             unmixing = self.prior.unmixing
             excess = np.tensordot(unmixing.T, np.tensordot(unmixing, edges, 1) @ self.prior.edge, 1)
-            result -= np.bincount(
-                self._edge_unknowns, excess.ravel()[self._edge_places], len(result)
-            )
+            np.subtract.at(result, self._edge_unknowns, excess.take(self._edge_places))
         return result
 
     def _group(self, missing: np.ndarray, index: np.ndarray) -> list[_Group]:
-        line, core = self.line, slice(self.line.order, self.line.order + self.line.hop)
+        line, core = self._line, slice(self._line.order, self._line.order + self._line.hop)
         windows = line.windows(missing)[line.segments]
         active = windows.any(2)
         needed = active.sum(1) * windows[..., core].any((1, 2))
-        sizes = np.minimum([0, 1, 2, 3, 4, 6, 8, 12, len(missing) // 2, len(missing)], len(missing))
-        sizes = np.unique(sizes)
+        sizes = np.unique(np.minimum([0, 1, 2, 4, 6, 8, *16 << np.arange(12)], len(missing)))
         rounded = sizes[np.searchsorted(sizes, needed)]
         groups = []
         for size in np.unique(rounded[rounded > 0]):
             starts = line.segments[rounded == size]
             rows = np.sort(np.argsort(~active[rounded == size], kind="stable")[:, :size])
-            unknowns = line.windows(index)[starts[:, None], rows].astype(np.intp)
-            owns = np.zeros(unknowns.shape, bool)
-            owns[..., core] = unknowns[..., core] >= 0
-            hessian, owned = self._tucker.hessian(rows), np.flatnonzero(owns)
-            groups.append(_Group(starts, rows, unknowns, hessian, owned, unknowns.ravel()[owned]))
+            unknowns = line.windows(index)[starts[:, None], rows]
+            owns = line.windows(missing)[starts[:, None], rows]
+            owns[..., : core.start] = owns[..., core.stop :] = False
+            owned = np.flatnonzero(owns)
+            groups.append(_Group(starts, rows, unknowns, owned, unknowns.take(owned)))
         return groups

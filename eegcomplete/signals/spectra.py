@@ -53,6 +53,12 @@ def widen(narrow: np.ndarray, band: np.ndarray) -> np.ndarray:
     return np.tensordot((band == np.arange(len(BANDS))[:, None]) + 1e-10, narrow, 1)
 
 
+def band_covariances(windows: np.ndarray, sfreq: float) -> np.ndarray:
+    """Return the robust covariance in each of `BANDS`."""
+    narrow, _, band = narrow_covariances(windows, window_weights(windows), sfreq)
+    return widen(narrow, band)
+
+
 def diagonals(matrices: np.ndarray) -> np.ndarray:
     """Return a writable view of each matrix's diagonal."""
     return np.einsum("...ii->...i", matrices)
