@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import mne
 import numpy as np
 import scipy.fft
@@ -83,24 +85,15 @@ def simulate(
     return raw.set_annotations(mne.Annotations(onsets, 0, [_CONDITIONS[i] for i in is_target]))
 
 
-def simulate_epochs(
-    n_epochs: int = 40,
-    *,
-    n_channels: int = 32,
-    sfreq: float = 250.0,
-    blinks: bool = True,
-    noise: float = 1e-6,
-    subject: int = 0,
-    random_state: int | None = 0,
-) -> mne.Epochs:
+def simulate_epochs(n_epochs: int = 40, **options: Any) -> mne.Epochs:
     """Cut trials from the EEG of :func:`simulate`.
 
     Parameters
     ----------
     n_epochs : int
         The number of trials.
-    n_channels, sfreq, blinks, noise, subject, random_state
-        As in :func:`simulate`.
+    **options
+        Keywords of :func:`simulate`, such as ``n_channels`` and ``random_state``.
 
     Returns
     -------
@@ -110,15 +103,8 @@ def simulate_epochs(
     """
     if n_epochs < 1:
         raise ValueError(f"n_epochs must be at least 1; got {n_epochs}.")
-    raw = simulate(
-        1.25 * n_epochs + 0.5,
-        n_channels=n_channels,
-        sfreq=sfreq,
-        blinks=blinks,
-        noise=noise,
-        subject=subject,
-        random_state=random_state,
-    )
+    raw = simulate(1.25 * n_epochs + 0.5, **options)
+    sfreq = raw.info["sfreq"]
     codes = {name: code for code, name in enumerate(_CONDITIONS, 1)}
     events, present = mne.events_from_annotations(raw, codes, verbose=False)
     return mne.Epochs(
