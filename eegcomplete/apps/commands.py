@@ -5,6 +5,7 @@ from __future__ import annotations
 import warnings
 from contextlib import ExitStack
 from pathlib import Path
+from tempfile import gettempdir
 from typing import Any, Literal
 
 import eegcomplete
@@ -14,7 +15,7 @@ from ..recordings.layout import Recording
 from . import formats
 from .channels import Names, set_montage
 from .marks import add_annotations
-from .report import write_report
+from .report import affords_intervals, write_report
 
 _DEMO_PICTURE = "eegcomplete-demo{}.png"
 
@@ -57,6 +58,7 @@ def repair(
         draft = stack.enter_context(atomic(target, overwrite))
         inst = stack.enter_context(formats.loaded(source, target.parent))
         _amend(inst, options)
+        options["uncertainty"] = bool(page) and affords_intervals(inst)
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", module=__name__)  # the summary holds the same notes
             repaired, log = eegcomplete.repair(inst, copy=False, **options)
@@ -75,9 +77,9 @@ def repair(
 
 def validate(source: Path, **options: Any) -> int:
     """Print how well hidden samples of a file are repaired."""
-    inst = formats.read(source)
-    _amend(inst, options)
-    print(eegcomplete.validate(inst, **options))
+    with formats.loaded(source, Path(gettempdir())) as inst:
+        _amend(inst, options)
+        print(eegcomplete.validate(inst, **options))
     return 0
 
 

@@ -41,19 +41,24 @@ def _with_channel(raw: mne.io.BaseRaw, name: str, kind: str, values: np.ndarray)
     return raw.add_channels([mne.io.RawArray(values[None], info)], force_update_info=True)
 
 
+def _unpadded(raw: mne.io.BaseRaw) -> mne.io.BaseRaw:
+    """Cut the constant samples with which some EDF files end."""
+    last = np.flatnonzero(np.diff(raw.get_data("eeg")).any(0))[-1]
+    return raw.crop(tmax=raw.times[last]) if last < raw.n_times - 2 else raw
+
+
 def _motor_imagery(folder: Folder, subject: int = 1, run: int = 4) -> mne.io.BaseRaw:
     (path,) = mne.datasets.eegbci.load_data(subject, [run], path=_root(folder), update_path=False)
     raw = mne.io.read_raw_edf(path, preload=True)
     mne.datasets.eegbci.standardize(raw)
-    last = np.flatnonzero(raw.get_data().any(0))[-1]  # some runs end in zero padding
-    return raw.set_montage(standard_montage()).crop(tmax=raw.times[last])
+    return _unpadded(raw).set_montage(standard_montage())
 
 
 def _arithmetic(folder: Folder, subject: int = 0) -> mne.io.BaseRaw:
     path = _find(folder, f"eegmat/Subject{subject:02}_2.edf")
     raw = mne.io.read_raw_edf(path, preload=True, infer_types=True)
     raw.set_channel_types({"A2-A1": "misc"}, on_unit_change="ignore")
-    return raw.set_montage(standard_montage())
+    return _unpadded(raw).set_montage(standard_montage())
 
 
 def _attention(folder: Folder) -> mne.io.BaseRaw:

@@ -61,6 +61,7 @@ def test_repair_takes_epochs_and_writes_a_report(truth, run):
     damaged.save("in-epo.fif", verbose=False)
     run("repair in-epo.fif out-epo.fif --report")
     assert error(read("out-epo.fif"), epochs, lost) < 0.6
+    assert np.array_equal(eegcomplete.read_log("out-epo_log.h5").std > 0, lost)
     assert "<img" in Path("out-epo_report.html").read_text(encoding="utf-8")
 
 

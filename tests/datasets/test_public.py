@@ -11,7 +11,7 @@ def test_recordings_load_in_volts(name, data_dir):
     data = datasets.load(name, folder=data_dir).get_data(picks="data")
     assert data.shape[-2] == ELECTRODES[name]
     assert 1e-7 < np.median(np.abs(np.diff(data))) < 1e-3
-    assert data[..., -1].any()
+    assert np.diff(data[..., -2:]).any()
 
 
 def test_images_load_from_zero_to_one(data_dir):

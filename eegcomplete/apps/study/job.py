@@ -19,7 +19,7 @@ from ... import find_missing, fit, repair
 from ...recordings.files import atomic
 from ...recordings.log import RepairLog
 from ..channels import set_montage
-from ..report import write_report
+from ..report import affords_intervals, write_report
 from . import derivative
 from .results import RecordingResult
 from .sidecars import read_json, write_json
@@ -141,16 +141,18 @@ def _repair(
     raw: mne.io.BaseRaw, job: Job, read: dict[str, list[int]]
 ) -> tuple[mne.io.BaseRaw, RepairLog, list[Path]]:
     """Repair, with a model of the session if other runs saw a channel that is dead here."""
-    runs = _other_runs(raw, job, read) if job.options.get("prior", True) else {}
+    prior = job.options.get("prior", True)
+    options = {"uncertainty": prior and job.report and affords_intervals(raw)} | job.options
+    runs = _other_runs(raw, job, read) if prior else {}
     if runs:
         try:
             shared = {name: job.options[name] for name in _FIT_OPTIONS if name in job.options}
             with warnings.catch_warnings(action="ignore"):  # each run reports its own faults
                 model = fit(list(runs.values()), **shared)
-            return *repair(raw, model=model, **job.options), list(runs)
+            return *repair(raw, model=model, **options), list(runs)
         except ValueError as error:
             _warn(f"The session's other runs were not used: {error}")
-    return *repair(raw, **job.options), []
+    return *repair(raw, **options), []
 
 
 def _other_runs(
