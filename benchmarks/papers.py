@@ -67,7 +67,7 @@ def lose_channels(shape, count, seed):
 
 
 def synthetic(_):
-    names = "TT, paper's rank", "TT, auto", "CP, rank 10", "FBCP"
+    names = "TT, paper's rank", "TT, auto", "CP, rank 10", "CP, auto", "FBCP"
     header("Median RSE", "Tensor", "Missing", "Paper: TT", "CP", "FBCP", *names)
     won = True
     for shape, share, rank, theirs in TABLE_1:
@@ -75,6 +75,7 @@ def synthetic(_):
             {"method": "tt", "rank": rank, "tol": 1e-10},
             {"method": "tt", "tol": 1e-10 if share < 0.9 else None},
             {"method": "cp", "rank": 10, "tol": 1e-10},
+            {"method": "cp"},
             {"method": "fbcp"},
         ]
         errors = []

@@ -7,6 +7,7 @@ A peer is timed at the smallest iteration budget on its list that suffices. Ours
 defaults. No peer has FBCP or the nuclear-norm methods. Exit status 1: ours missed the accuracy.
 """
 
+import logging
 import sys
 import time
 
@@ -92,6 +93,7 @@ def race(method, kind, shape, rank, share, peers):
 
 
 if __name__ == "__main__":
+    logging.disable(logging.WARNING)  # pyttb remarks on memory order at every step
     print("| Method | Shape | Rank | Missing | Ours | Error | Peers |\n" + "| --- " * 7 + "|")
     solved = [race(*case) for case in CASES]
     sys.exit(int(not all(solved)))

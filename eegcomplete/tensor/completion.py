@@ -43,8 +43,8 @@ class Completion:
         estimates the observed entries. The nuclear-norm methods have none.
     converged : bool
     loss : ndarray
-        After each iteration at the final rank, the relative error on the observed entries (for
-        CP, raised by its restraint on large terms). The nuclear-norm methods fit those entries
+        After each iteration at the final rank, the relative error on the observed entries (raised
+        a little where a fit is being restrained). The nuclear-norm methods fit those entries
         exactly, and give the value held against `tol`.
     held_out_error : float or None
         The relative error on the entries that chose the rank, if any did.
@@ -138,7 +138,8 @@ def complete(
         If `max_iter` ends the fit.
     UndeterminedWarning
         If the model has more free values than there are observed entries, if no rank predicts
-        held-out entries better than zeros do, or if a method that shrinks leaves nearly zeros.
+        held-out entries better than zeros do, or if the fill has shrunk to nearly nothing or
+        grown far beyond the observed entries.
     """
     _check_options(method, rank, max_iter, tol)
     solver = METHODS[method]

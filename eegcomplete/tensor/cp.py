@@ -76,7 +76,8 @@ class CP(LowRank):
         return CP.feasible(shape, rank[0] + max(2, rank[0] // 3))
 
     def restrained(self, cost: Cost, observed: Observed) -> Cost:
-        """Raise the cost with the sum of the terms' norms, or large terms would cancel out."""
+        """Also raise the cost with the sum of the terms' norms, or large terms would cancel out."""
+        cost = super().restrained(cost, observed)
         chance = (1 - observed.share) * sum(self.shape) / observed.count
         weight = 2 * np.sqrt(chance * observed.share / (observed.energy or 1.0))
 

@@ -25,6 +25,7 @@ from .tucker import Tucker
 
 _USELESS = 0.95  # a held-out error at which the fill is hardly better than zeros
 _FAINT = 0.3  # the relative size of a fill whose error is at best about that
+_SWOLLEN = 2.0  # the relative size of a model that is taken to have run away
 _NOT_LOW_RANK = "The tensor is not of low rank, or too little of it is observed."
 
 
@@ -60,10 +61,12 @@ def _least_squares(kind: type[LowRank], problem: Problem) -> Solution:
         model, progress = descend(start, observed, problem.max_iter, problem.tol, cautious=True)
     else:
         raise ValueError("Too few entries are observed to hold any out for 'auto'. Give a rank.")
-    return Solution(model, model.rank, progress, _doubt(model, observed, error), error)
+    return Solution(model, model.rank, progress, _doubt(model, observed, progress, error), error)
 
 
-def _doubt(model: LowRank, observed: Observed, error: float | None) -> str | None:
+def _doubt(
+    model: LowRank, observed: Observed, progress: Progress, error: float | None
+) -> str | None:
     if error is not None and error > _USELESS:
         return (
             f"No rank predicts held-out entries: their relative error is {error:.2f}, where zeros "
@@ -73,6 +76,12 @@ def _doubt(model: LowRank, observed: Observed, error: float | None) -> str | Non
         return (
             f"Rank {model.rank} has {n_free} free values, but only {observed.count} entries are "
             "observed, so the fill is one of many that fit. Lower the rank, or use rank='auto'."
+        )
+    size = np.sqrt(model.energy() / np.prod(model.shape))
+    if size > _SWOLLEN and progress.loss[-1] > TRIAL_TOL:
+        return (
+            f"The fit has grown to {size:.1f} times the observed entries' size where nothing holds "
+            "it. Lower the rank, or use method='fbcp', which restrains its terms."
         )
     return None
 

@@ -19,6 +19,8 @@ Pullback = Callable[[np.ndarray, np.ndarray], Parts]
 Model = TypeVar("Model", bound="LowRank")
 Penalty = Callable[[np.ndarray], tuple[float, np.ndarray]]
 
+_CORNER = 0.01  # the share of the energy over which the restraint sets in
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class LowRank(ABC):
@@ -102,8 +104,27 @@ class LowRank(ABC):
         return rank
 
     def restrained(self, cost: Cost, observed: Observed) -> Cost:
-        """Return the cost for a cautious fit, which must have the same zeros."""
-        return cost
+        """Return the cost for a cautious fit: raised by energy that the data does not account for.
+
+        If the observed entries are typical, model and residual add up to their energy over their
+        share. What the model has beyond that lies on missing entries, where nothing holds it.
+        The cost is multiplied, so an exact fit stays the minimum.
+        """
+        unit, split = observed.share / (observed.energy or 1.0), observed.best_split(self.inner)
+
+        def restrained(point: np.ndarray) -> tuple[float, np.ndarray]:
+            value, gradient = cost(point)
+            left, right, pullback = self.at(point).halves(split)
+            d_left = left @ (right.T @ right)
+            excess = unit * (np.vdot(d_left, left) + 2 * value) - 1
+            if excess <= 0:
+                return value, gradient
+            slopes = 2 * unit * (gradient + flatten(pullback(d_left, right @ (left.T @ left))))
+            rounded = np.hypot(excess, _CORNER)
+            factor = 1 + rounded - _CORNER
+            return value * factor, gradient * factor + value * excess / rounded * slopes
+
+        return restrained if observed.share < 1 else cost
 
     def scaled(self, factor: float) -> Self:
         """Return the model times a number."""

@@ -75,6 +75,13 @@ def test_more_free_values_than_entries_warns():
         recover(true, 0.5, rank=8)
 
 
+def test_a_fit_that_runs_away_warns():
+    rng = np.random.default_rng(0)
+    noise, lost = rng.standard_normal((20, 20, 20)), rng.random((20, 20, 20)) < 0.9
+    with pytest.warns(UndeterminedWarning, match="times the observed entries' size"):
+        complete(noise, lost, method="cp", rank=8, tol=1e-4)
+
+
 def test_the_parts_rebuild_the_fill():
     true = 1e-6 * Tucker.random((12, 13, 14), (2, 3, 4)).full()
     tucker, _ = recover(true, 0.5, rank=(2, 3, 4))
