@@ -43,8 +43,11 @@ def _with_channel(raw: mne.io.BaseRaw, name: str, kind: str, values: np.ndarray)
 
 def _unpadded(raw: mne.io.BaseRaw) -> mne.io.BaseRaw:
     """Cut the constant samples with which some EDF files end."""
-    last = np.flatnonzero(np.diff(raw.get_data("eeg")).any(0))[-1]
-    return raw.crop(tmax=raw.times[last]) if last < raw.n_times - 2 else raw
+    moving = np.diff(raw.get_data("eeg")).any(0)
+    if moving[-1]:
+        return raw
+    last = np.flatnonzero(moving[:-1] & moving[1:])[-1] + 1  # padding may hold a lone step
+    return raw.crop(tmax=raw.times[last])
 
 
 def _motor_imagery(folder: Folder, subject: int = 1, run: int = 4) -> mne.io.BaseRaw:

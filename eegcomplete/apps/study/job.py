@@ -142,7 +142,9 @@ def _repair(
 ) -> tuple[mne.io.BaseRaw, RepairLog, list[Path]]:
     """Repair, with a model of the session if other runs saw a channel that is dead here."""
     prior = job.options.get("prior", True)
-    options = {"uncertainty": prior and job.report and affords_intervals(raw)} | job.options
+    options: dict[str, Any] = {
+        "uncertainty": prior and job.report and affords_intervals(raw)
+    } | job.options
     runs = _other_runs(raw, job, read) if prior else {}
     if runs:
         try:
