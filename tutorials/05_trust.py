@@ -1,0 +1,107 @@
+"""
+5. How far to trust a repair
+============================
+
+A fill is an estimate. Read the error that the repair expects, test that on your own recording, and
+write down what was done.
+"""
+
+# %%
+# Load and repair
+# ---------------
+# Your own file is used with the damage that it has. To the others we add some.
+
+import os
+import tempfile
+from pathlib import Path
+
+import mne
+
+import eegcomplete
+from eegcomplete import datasets, viz
+
+FILE = None  # your own recording, with its bad channels and spans marked
+
+mne.set_log_level("WARNING")
+if FILE:
+    raw = truth = mne.io.read_raw(FILE, preload=True)
+else:
+    if os.environ.get("EEGCOMPLETE_DATA"):
+        print("Real EEG: PhysioNet motor imagery (Schalk et al. 2004), subject 1")
+        truth = datasets.load("motor_imagery")
+    else:
+        print("Simulated EEG")
+        truth = datasets.simulate(120, sfreq=160)
+    raw, _ = datasets.damage(truth, {"spans": 0.05, "dead": 0.03})
+
+repaired, log = eegcomplete.repair(raw, uncertainty=True)
+
+# %%
+# Read the expected error
+# -----------------------
+# ``log.expected_error`` gives it for each channel, relative to the channel's RMS: 0 is exact, and 1
+# is no better than a flat line. A fill over ``max_error`` is not accepted, and stays bad. Lower
+# that limit if your analysis rests on single channels.
+
+fig = viz.plot_error(log, raw.info)
+
+# %%
+# With ``uncertainty=True``, ``log.std`` holds each repaired sample's standard deviation. This
+# is the hardest channel. Grey is the truth that we hid; it should lie within the band about nine
+# times in ten.
+
+in_part = {name: error for name, error in log.expected_error.items() if name not in log.rebuilt}
+hardest = sorted(in_part, key=in_part.get)[-3:]
+fig = viz.plot_traces(truth, repaired, log, picks=hardest[-1], duration=3)
+
+# %%
+# Test it
+# -------
+# The expected error is the model's own opinion. :func:`~eegcomplete.validate` hides good samples in
+# the shapes of the recording's own damage, repairs them, and compares with what was measured. It
+# scores the classical methods on the same samples.
+
+result = eegcomplete.validate(raw, duration=60, repeats=1)  # less than the defaults, to be quick
+print(result)
+fig = viz.plot_validation(result)
+
+# %%
+# Trust the repair where "Error" is low enough for your analysis, and the log where "Expected" is
+# close to it.
+#
+# Mind the power
+# --------------
+# The best guess at a waveform leaves out what cannot be predicted, so it has too little power. See
+# it at the high frequencies, where neighbouring channels share the least.
+
+fig = viz.plot_spectra(repaired, log, picks=hardest)
+
+# %%
+# For band power, ``fill="draw"`` adds a random draw of the unpredictable part. The waveform's error
+# then grows, so keep the default for ERPs.
+
+drawn, drawn_log = eegcomplete.repair(raw, fill="draw")
+fig = viz.plot_spectra(drawn, drawn_log, picks=hardest)
+
+# %%
+# Neither fill suits connectivity, since both are computed from the other channels: see
+# :doc:`/limits`. ``log.repaired`` is the mask of the samples to leave out of such an analysis.
+#
+# Write it down
+# -------------
+# ``log.methods()`` drafts a paragraph with this repair's settings and figures. Add how you found
+# the bad channels, the error that ``validate`` measured, and whether your result holds without the
+# repaired data.
+
+print(log.methods())
+
+# %%
+# Keep the log beside the data, since the recording itself does not say which samples were filled.
+# A report holds the figures above in one page.
+
+with tempfile.TemporaryDirectory() as folder:  # use your own folder
+    log.save(Path(folder, "sub-01_log.h5"))
+
+    report = mne.Report(title="sub-01")
+    viz.add_to_report(report, raw, repaired, log, validation=result)
+    report.save(Path(folder, "sub-01_report.html"), open_browser=False)

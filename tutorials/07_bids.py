@@ -1,0 +1,108 @@
+"""
+7. A BIDS study from the command line
+=====================================
+
+Repair every recording of a study with one command, check the summary, and read the results with
+MNE-BIDS.
+"""
+
+# %%
+# A small study
+# -------------
+# Unless you name your own, we write one: two subjects with two runs each. In each first run C3 is
+# marked bad, and in every run one channel goes flat for five seconds.
+
+import os
+import shlex
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import mne
+import mne_bids
+import pandas as pd
+
+import eegcomplete
+from eegcomplete import datasets, viz
+
+ROOT = None  # your own study, which is only read
+
+mne.set_log_level("WARNING")
+scratch = tempfile.TemporaryDirectory()
+folder = Path(scratch.name)
+
+
+def record(subject, run):
+    """Return 40 s of EEG, with damage."""
+    if os.environ.get("EEGCOMPLETE_DATA"):
+        raw = datasets.load("motor_imagery", subject=subject, run=4 * run).crop(tmax=40)
+        raw.info["description"] = "Real EEG: PhysioNet motor imagery (Schalk et al. 2004)"
+    else:
+        raw = datasets.simulate(40, sfreq=160, subject=subject, random_state=10 * subject + run)
+    raw.info["bads"] = ["C3"] if run == 1 else []
+    return raw.apply_function(lambda x: x * ((raw.times < 10) | (raw.times >= 15)), picks="Pz")
+
+
+study = Path(ROOT).expanduser().resolve() if ROOT else folder / "study"
+if not ROOT:
+    for subject, run in [(1, 1), (1, 2), (2, 1), (2, 2)]:
+        raw = record(subject, run)
+        path = mne_bids.BIDSPath(f"{subject:02}", task="demo", run=run, datatype="eeg", root=study)
+        mne_bids.write_raw_bids(
+            raw, path, format="BrainVision", allow_preload=True, verbose="error"
+        )
+    print(raw.info["description"])
+
+# %%
+# Run the command
+# ---------------
+# In a terminal you would type the line after the ``$``. Add ``--jobs 4`` to use four cores, and
+# leave out ``--no-report`` to get an HTML report for each recording.
+
+
+def terminal(*words):
+    """Run ``eegcomplete`` in the scratch folder, and show what it prints."""
+    print("$ eegcomplete", shlex.join(words))
+    command = [sys.executable, "-m", "eegcomplete", *words]
+    done = subprocess.run(command, cwd=folder, capture_output=True, text=True)
+    print(done.stdout + done.stderr)
+    done.check_returncode()
+
+
+terminal("bids", str(study) if ROOT else "study", "repaired", "--no-report")
+
+# %%
+# Bad channels come from ``channels.tsv``, bad spans from ``events.tsv`` and positions from
+# ``electrodes.tsv``. A recording that fails does not stop the others. If you run the command again,
+# after a fix or an interruption, it does only what is left.
+#
+# Check the summary
+# -----------------
+# ``summary.tsv`` has a row for each recording. Look for large shares, large errors and channels
+# that stay bad. A channel that is dead in one run was learned from another run of its session.
+
+out = folder / "repaired"
+summary = pd.read_csv(out / "summary.tsv", sep="\t", keep_default_na=False)
+summary.index = [Path(name).stem for name in summary["recording"]]
+print(summary[["repaired_percent", "largest_error", "rebuilt", "learned_from"]].to_string())
+
+# %%
+# Read a result
+# -------------
+# The output is a BIDS derivative. Read it with MNE-BIDS, because its bad marks are in the tables.
+
+path = mne_bids.find_matching_paths(out, descriptions="repaired", extensions=".vhdr")
+path = min(path, key=str)
+repaired = mne_bids.read_raw_bids(path)
+print(path.basename, "has the bad channels", repaired.info["bads"])
+
+log = eegcomplete.read_log(path.copy().update(suffix="log", extension=".h5", check=False))
+print(log)
+fig = viz.plot_damage(log)
+
+scratch.cleanup()
+
+# %%
+# :doc:`/cli` lists the options and the files, and :func:`eegcomplete.repair_bids` does the same
+# from Python.
