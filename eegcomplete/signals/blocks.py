@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from itertools import groupby
+from itertools import groupby, pairwise
 
 import numpy as np
 
@@ -89,10 +89,15 @@ def plan(track: Track, times: Runs, gaps: Runs) -> list[Block]:
     blocks = _batches(np.column_stack([start, start, stop, stop])[short], size, margin // 4)
     for first, last in zip(start[~short], stop[~short], strict=True):
         cuts = np.linspace(first, last, -(-(last - first) // size) + 1).astype(int)
-        for index, (low, high) in enumerate(zip(cuts[:-1], cuts[1:], strict=True)):
+        for index, (low, high) in enumerate(pairwise(cuts)):
             spans = [[max(low - margin, first), low, high, min(high + margin, last)]]
             blocks.append(Block(np.array(spans), late=index % 2 == 1))
     return blocks
+
+
+def largest(blocks: list[Block]) -> Block:
+    """Return the block with the most samples."""
+    return max(blocks, key=lambda block: block.lengths.sum())
 
 
 def _batches(spans: np.ndarray, size: int, brief: int) -> list[Block]:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
+
 import numpy as np
 
 from .autoregression import lag_covariance, shorten, whitening_filters
@@ -12,24 +14,54 @@ from .spectra import SCORED, diagonals, narrow_covariances, widen, window_weight
 from .threads import each
 
 _WORTH = 0.004  # the share of innovation variance that further taps must remove
+_INDEPENDENT = 40  # values that a second of EEG holds, roughly
 _CHUNK = 1 << 18
 
 
-def estimate(
-    windows: np.ndarray, sfreq: float, positions: np.ndarray, floor: float, start: Prior | None
-) -> Prior:
+@dataclass(frozen=True, eq=False)
+class Conditions:
+    """What stays the same through all rounds of learning.
+
+    Attributes
+    ----------
+    floor : float
+        The least variance of a component, as a share of a channel's.
+    plenty : float
+        The independent values that were measured on each channel, over the number of channels.
+    """
+
+    sfreq: float
+    positions: np.ndarray
+    floor: float
+    plenty: float
+
+    @classmethod
+    def of(cls, missing: np.ndarray, sfreq: float, positions: np.ndarray) -> Conditions:
+        """Judge a sample by its (channels, windows, times) mask."""
+        # Scattered losses tie all channels into one system, which a low floor makes slow to solve.
+        openings = np.count_nonzero(missing[..., 1:] > missing[..., :-1]) / missing.size
+        plenty = missing[0].size * min(1, _INDEPENDENT / sfreq) / len(missing)
+        return cls(sfreq, positions, FLOOR * 10 ** (10 * openings), plenty)
+
+    @property
+    def leaning(self) -> float:
+        """The share of the covariances that comes from structure, for want of data."""
+        return max(1 / (1 + (self.plenty / 10) ** 2) - 0.05, 0)
+
+
+def estimate(windows: np.ndarray, conditions: Conditions, start: Prior | None = None) -> Prior:
     """Learn from (channels, windows, times); ``start`` saves iterations."""
+    sfreq, floor, leaning = conditions.sfreq, conditions.floor, conditions.leaning
     n_channels, n_windows, length = windows.shape
     weights = window_weights(windows)
     narrow, widths, band = narrow_covariances(windows, weights, sfreq)
     scale = _scales(diagonals(narrow))
     covariance = widen(narrow, band)
-    # EEG has about 40 independent values a second; with few for each channel, lean on geometry.
-    plenty = n_windows * length * min(1, 40 / sfreq) / n_channels
-    leaning = max(1 / (1 + (plenty / 3) ** 2) - 0.01, 0)
     narrow /= np.outer(scale, scale)
     power = np.maximum(diagonals(narrow).mean(1), 1e-30)[:, None, None]
-    shape = _structure(narrow / power, scale, positions) if leaning else np.eye(n_channels)
+    shape = (
+        _structure(narrow / power, scale, conditions.positions) if leaning else np.eye(n_channels)
+    )
     blended = (1 - leaning) * narrow + power * leaning * shape
     diagonals(blended)[:] += floor * np.maximum(diagonals(blended), 0.01 * power[:, 0])
     first = None if start is None else start.unmixing * scale
@@ -51,7 +83,8 @@ def estimate(
         filters=_trimmed(whitening_filters(lagged), n_windows * (length - order)),
         null=(unmixing / scale)[own[scored | ~scored.any()].mean(0) < 10 * FLOOR],
         covariance=covariance,
-        excess=1 + 1 / (1 + plenty / 10),
+        wander=_wander(windows, blended[0], scale),
+        excess=1 + (1 - leaning) ** 2 / (1 + conditions.plenty / 10),
     )
 
 
@@ -67,6 +100,13 @@ def _trimmed(filters: np.ndarray, n_samples: int) -> np.ndarray:
     return best
 
 
+def _wander(windows: np.ndarray, slowest: np.ndarray, scale: np.ndarray) -> np.ndarray:
+    """Return the variance of the windows' means, less what the slowest band's ties explain."""
+    precision = np.linalg.inv(slowest)
+    own = precision @ (windows.mean(2) / scale[:, None]) / diagonals(precision)[:, None]
+    return own.var(1) * scale**2
+
+
 def _scales(power: np.ndarray) -> np.ndarray:
     """Return each channel's size over all bands, which drift or mains in one hardly moves."""
     tiny = 1e-12 * np.median(power[power > 0]) if power.any() else 1.0
@@ -74,7 +114,9 @@ def _scales(power: np.ndarray) -> np.ndarray:
 
 
 def _structure(narrow: np.ndarray, scale: np.ndarray, positions: np.ndarray) -> np.ndarray:
-    """Return the covariance that the head model alone finds in the data."""
+    """Return the covariance that the head model finds in the data, or else one for all bands."""
+    if np.isfinite(positions).all(1).mean() < 0.9:
+        return 0.85 * narrow.mean(0) + 0.15 * np.eye(len(scale))
     outer = np.outer(scale, scale)
     return extend(narrow.mean(0)[None] * outer, positions, any_reference=False)[0] / outer
 

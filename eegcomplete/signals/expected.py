@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import numpy as np
-from scipy.fft import rfft, rfftfreq
 
 from .autoregression import toeplitz
-from .blocks import Block, plan
+from .blocks import largest, plan
 from .prior import Prior
 from .runs import Runs, expand
 from .solver import Solver
-from .spectra import BANDS, SCORED, diagonals
+from .spectra import diagonals, scored_band, scored_energy
 from .track import Track
 
 _SHORT = 0.1  # seconds; a longer run learns little from its own channel's neighbouring samples
@@ -23,8 +22,7 @@ class Expectation:
 
     def __init__(self, track: Track, prior: Prior) -> None:
         self.track, self.prior = track, prior
-        high = min(BANDS[SCORED.stop], track.sfreq / 2)
-        self.band = min(BANDS[SCORED.start], high / 4), high
+        self.band = scored_band(track.sfreq)
         edges = np.geomspace(*self.band, _BANDS * _POINTS + 1)
         power = prior.variances(np.sqrt(edges[1:] * edges[:-1])) * np.diff(edges) * 2 / track.sfreq
         self.power = power.reshape(len(power), _BANDS, _POINTS).sum(2)
@@ -113,13 +111,11 @@ class Expectation:
         centre = int(np.sort(runs.start[1:][close])[close.sum() // 2])
         reach = max(_TRIAL // n_channels, 4 * self.prior.order) // 2
         near = runs.shared() & Runs.of(0, max(centre - reach, 0), centre + reach)
-        block: Block = max(plan(self.track, near, gaps), key=lambda block: block.lengths.sum())
+        block = largest(plan(self.track, near, gaps))
         missing, short = block.mask(self.track.unknown, n_channels), block.mask(runs, n_channels)
         error = np.zeros(missing.shape)
         error[missing] = Solver(self.prior, missing, block.lengths).draw_error(rng, 1e-3)
-        frequencies = rfftfreq(error.shape[1], 1 / self.track.sfreq)
-        passed = (frequencies >= self.band[0]) & (frequencies <= self.band[1])
-        found = 2 * (np.abs(rfft(error * short, norm="ortho")[:, passed]) ** 2).sum(1)
+        found = scored_energy(error * short, self.track.sfreq)
         local = Runs.from_mask(short)
         local = local[local.length <= runs.length.max()]
         if not local:

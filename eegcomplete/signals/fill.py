@@ -3,23 +3,26 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import cache
+from functools import cached_property
 
 import numpy as np
 
 from .blocks import Block, plan
-from .bridge import bridge
+from .bridge import distance_to
 from .expected import Expectation
 from .ledger import Ledger
+from .loader import Loader
 from .lowrank import LowRankFit
 from .prior import Prior
 from .runs import Runs, expand
 from .solver import Solver
 from .threads import each
-from .track import Settings, Track
+from .track import Settings
 
 _SURPRISE = 16  # times the expected error energy, past which a fill is an artifact
 _DRAWS = 32  # behind each sample's standard deviation
+_ADRIFT = 10.0  # seconds after which a lost channel's level has wandered freely
+_LOOSE = 1e-3  # the tolerance of solves that are only compared or averaged
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,140 +33,89 @@ class Filled:
     released: Runs
 
 
+@dataclass(frozen=True, eq=False)
 class Filler:
-    """Fills a track whose channels are those of ``prior``.
+    """Fills the loader's track, whose channels are the prior's and the ledger's ``rows``."""
 
-    ``level`` is the channels' mean as (channels, 1), or as (channels, epoch) with the response
-    that the epochs share. ``rows`` are the channels' numbers in the ledger's track.
-    """
+    loader: Loader
+    rows: np.ndarray
+    prior: Prior
+    low_rank: LowRankFit | None
+    settings: Settings
+    ledger: Ledger
 
-    def __init__(
-        self,
-        track: Track,
-        rows: np.ndarray,
-        prior: Prior,
-        level: np.ndarray,
-        settings: Settings,
-        ledger: Ledger,
-    ) -> None:
-        self.track, self.rows, self.prior, self.level = track, rows, prior, level
-        self.settings, self.ledger = settings, ledger
-        self.wanted = ledger.repaired.take(rows)
-        self.low_rank = LowRankFit.asked_for(settings, track)
-        if len(prior.null):
-            self._released = prior.released()
-            self._free_error = Expectation(track, self._released).alone()
-        self._level_beside = cache(self._read_level_beside)
+    @cached_property
+    def wanted(self) -> Runs:
+        """The samples to be written."""
+        return self.ledger.repaired.take(self.rows)
 
     def run(self, gaps: Runs) -> list[Filled]:
         """Fill all that the ledger wants. ``gaps`` are times that nothing is filled across."""
-        blocks = plan(self.track, self.wanted.shared(), gaps)
+        track = self.loader.track
+        blocks = plan(track, self.wanted.shared(), gaps)
         self.ledger.expect(len(blocks))
         early = [block for block in blocks if not block.late]
-        unknown = self.track.unknown
-        if self.low_rank and early:
-            block = max(early, key=lambda block: block.lengths.sum())
-            _, data, missing, _ = self._load(block, unknown)
-            self.low_rank.choose(self.prior, data, missing, block.lengths)
-        results = each(lambda block: self._fill(block, unknown), early)
         late = [block for block in blocks if block.late]
+        results = each(lambda block: self._fill(block, track.unknown), early)
         if late:
             done = Runs.of(0, *np.concatenate([block.spans for block in early])[:, 1:3].T)
-            rest = unknown - (self.wanted & done.on(np.arange(len(self.rows))))
+            rest = track.unknown - (self.wanted & done.on(np.arange(track.n_channels)))
             results += each(lambda block: self._fill(block, rest), late)
         return results
 
     def _fill(self, block: Block, unknown: Runs) -> Filled:
-        original, data, missing, level = self._load(block, unknown)
-        rng = np.random.default_rng([self.settings.random_state, block.spans[0, 1]])
+        loaded = self.loader.load(block, unknown)
+        data, missing = loaded.data, loaded.missing
         solver = Solver(self.prior, missing, block.lengths)
         history = solver.fill(data)
-        released = Runs()
-        if len(self.prior.null):
-            released = self._release(block, data, missing)
+        released = self._release(block, data, missing) if len(self.prior.null) else Runs()
         if self.low_rank:
             self.low_rank.refit(solver, data, missing)
         changed = block.mask(self.wanted, len(data)) & block.kept
         places = np.flatnonzero(changed)
-        values = (
-            data.take(places) + np.broadcast_to(level, data.shape)[divmod(places, data.shape[1])]
-        )
-        std = None
-        if self.settings.fill == "draw" or self.settings.uncertainty:
-            among, gain = changed[missing], np.sqrt(self.prior.excess)
-            if self.settings.fill == "draw":
-                values += solver.draw_error(rng)[among]
-            if self.settings.uncertainty:
-                energy = sum(solver.draw_error(rng, 1e-3)[among] ** 2 for _ in range(_DRAWS))
-                std = gain * np.sqrt(energy / _DRAWS)
-        original.put(places, values)
-        self.ledger.store(block, self.rows, original, changed, std)
+        row, column = np.divmod(places, data.shape[1])
+        values, std = data.take(places) + loaded.level[row, column], None
+        rng = np.random.default_rng([self.settings.random_state, block.spans[0, 1]])
+        if self.settings.fill == "draw":
+            values += solver.draw_error(rng)[changed[missing]]
+        if self.settings.uncertainty:
+            energy = sum(solver.draw_error(rng, _LOOSE) ** 2 for _ in range(_DRAWS)) / _DRAWS
+            drawn = self.prior.excess * np.asarray(energy)[changed[missing]]
+            std = np.sqrt(drawn + self._unmodelled(block)[changed])
+        loaded.original.put(places, values)
+        self.ledger.store(block, self.rows, loaded.original, changed, std)
         return Filled(history, released)
 
-    def _load(
-        self, block: Block, unknown: Runs
-    ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-        """Return the samples as read, a centred and bridged copy, the mask, and the level."""
-        original = block.read(self.track)
-        missing = block.mask(unknown, len(original))
-        level = self._level(block, original, missing)
-        data = original - level
-        bridge(data, missing, block.lengths)
-        return original, data, missing, level
+    def _unmodelled(self, block: Block) -> np.ndarray:
+        """Return the variance that draws miss: a level lost track of, and a hard rank's cost."""
+        track = self.loader.track
+        away = distance_to(~block.mask(track.unknown, track.n_channels)) / track.samples(_ADRIFT)
+        variance = 2 * self.prior.wander[:, None] * away.clip(max=1)
+        return variance + (self.low_rank.added[0, :, None] if self.low_rank else 0)
 
-    def _level(self, block: Block, data: np.ndarray, missing: np.ndarray) -> np.ndarray:
-        if self.track.epoch:
-            return self.level[:, block.times % self.level.shape[1]]
-        levels = []
-        for offset, length, start in zip(
-            block.offsets, block.lengths, block.spans[:, 0], strict=True
-        ):
-            seen = ~missing[:, offset : offset + length]
-            count = np.count_nonzero(seen, axis=1)
-            level = data[:, offset : offset + length].sum(1, where=seen) / count.clip(1)
-            for row in np.flatnonzero(count < min(length / 20, self.track.sfreq)):
-                level[row] = self._level_at(row, start + seen[row].argmin(), start + length // 2)
-            levels.append(level)
-        return np.transpose(levels).repeat(block.lengths if len(levels) > 1 else 1, axis=1)
-
-    def _level_at(self, row: int, lost: int, time: int) -> float:
-        """Return a channel's level at ``time``, from either end of the run that holds ``lost``."""
-        unknown = self.track.unknown
-        run = unknown[unknown.locate([row], [lost])]
-        borders = np.r_[0, self.track.breaks, self.track.n_times]
-        part = np.searchsorted(borders, lost, "right")
-        start, stop, reach = int(run.start[0]), int(run.stop[0]), self.track.samples(5)
-        sides = {
-            start: self._level_beside(row, max(start - reach, int(borders[part - 1])), start),
-            stop: self._level_beside(row, stop, min(stop + reach, int(borders[part]))),
-        }
-        found = {end: level for end, level in sides.items() if level is not None}
-        if not found:
-            return float(self.level[row, 0])
-        return float(np.interp(time, list(found), list(found.values())))
-
-    def _read_level_beside(self, row: int, start: int, stop: int) -> float | None:
-        if start >= stop:
-            return None
-        seen = ~self.track.unknown.to_mask(row + 1, start, stop)[row]
-        return float(self.track.read(start, stop)[row, seen].mean())
+    @cached_property
+    def free(self) -> Expectation:
+        """What to expect when the prior's null space says nothing."""
+        return Expectation(self.loader.track, self.prior.released())
 
     def _release(self, block: Block, data: np.ndarray, missing: np.ndarray) -> Runs:
         """Refill the runs whose fault was spread over the other channels, and so came back.
 
         After an average reference or ICA a channel is an exact sum of the others, its artifacts
-        included. A fill that owes more to that sum than to the EEG is such an artifact.
+        included. A fill that owes more to that sum than the EEG can explain is such an artifact.
         """
-        free = data.copy()
-        Solver(self._released, missing, block.lengths).fill(free, 1e-3)
         row, start, stop = Runs.from_mask(missing).cut(block.offsets)
         length = stop - start
+        if length.max() < 4:  # too brief to tell an artifact from chance
+            return Runs()
+        free = data.copy()
+        Solver(self.free.prior, missing, block.lengths).fill(free, _LOOSE)
         first = np.cumsum(length) - length
         owed, eeg = (
             np.add.reduceat(values**2, first) - np.add.reduceat(values, first) ** 2 / length
             for values in ((data - free)[missing], free[missing])
         )
-        back = owed > np.maximum(_SURPRISE * self._free_error[row] * length, eeg / 2)
+        back = owed > np.maximum(_SURPRISE * self.free.alone()[row] * length, eeg / 2)
         places = expand((row * data.shape[1] + start)[back], length[back])
         data.put(places, free.take(places))
         times = block.times[start[back]]

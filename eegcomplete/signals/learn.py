@@ -8,8 +8,8 @@ from dataclasses import replace
 import numpy as np
 from scipy.fft import dct, idct
 
-from .estimate import estimate
-from .prior import FLOOR, Prior
+from .estimate import Conditions, estimate
+from .prior import Prior
 from .reach import known_channels
 from .regression import mix_bands
 from .sample import Sample, draw_sample, window_length
@@ -60,21 +60,21 @@ def learn(
     data, missing = sample.data, sample.missing
     lost, null = missing.mean(2), sample.null_space()
     shared = np.zeros((len(data), data.shape[2]))
-    # Scattered losses tie all channels into one system, which a low floor makes slow to solve.
-    floor = FLOOR * 10 ** (10 * (missing[..., 1:] > missing[..., :-1]).mean())
+    conditions = Conditions.of(missing, track.sfreq, track.positions)
+    spare = 2 * (conditions.leaning > 0)  # short data is cheap, and starts further off
     prior = None
     for count, rounds, drawn in _schedule(lost, data.shape[2] / track.sfreq):
         windows = data[:, :count]
         if prior is None:
             _seed(windows, missing[:, :count], track.sfreq)
-            prior = estimate(windows, track.sfreq, track.positions, floor, None)
-        for left in range(rounds, 0, -1):
-            _refill(prior, windows, missing[:, :count], rng if left <= drawn else None)
+            prior = estimate(windows, conditions)
+        for left in range(rounds and rounds + spare, 0, -1):
+            refill(prior, windows, missing[:, :count], rng if left <= drawn else None)
             if evoked and count == data.shape[1]:
                 data += shared[:, None]
                 shared = _shared_response(prior, data)
                 data -= shared[:, None]
-            prior = estimate(windows, track.sfreq, track.positions, floor, prior)
+            prior = estimate(windows, conditions, prior)
     assert prior is not None
     return (prior if null is None else replace(prior, null=null)), shared
 
@@ -89,7 +89,7 @@ def _schedule(lost: np.ndarray, seconds: float) -> list[tuple[int, int, int]]:
     first = min(total, max(total // 4, covered, int(max(15, n_channels / 2) / seconds)))
     share = lost[:, :first].mean()
     rounds = int(np.searchsorted([1e-4, 0.01, 0.03, 0.1, 0.2, 0.4, 0.5, 0.6], share))
-    late = 1 + int(share > 0.15) + int(share > 0.5)
+    late = 1 + 2 * int(share > 0.15)
     return [(first, rounds, rounds // 2), (total, late, late)]
 
 
@@ -115,14 +115,15 @@ def _seed(windows: np.ndarray, missing: np.ndarray, sfreq: float) -> None:
         scarce[row] = False
 
 
-def _refill(
+def refill(
     prior: Prior, windows: np.ndarray, missing: np.ndarray, rng: np.random.Generator | None
 ) -> None:
+    """Fill the gaps of (channels, windows, times) roughly, in place; with ``rng``, by draws."""
     damaged = np.flatnonzero(missing.any((0, 2)))
     n_channels, _, length = windows.shape
     batches = np.array_split(damaged, max(1, round(len(damaged) * n_channels * length / _BATCH)))
 
-    def refill(job: tuple[np.ndarray, np.random.Generator | None]) -> None:
+    def one(job: tuple[np.ndarray, np.random.Generator | None]) -> None:
         batch, own = job
         mask = missing.take(batch, 1).reshape(n_channels, -1)
         data = windows.take(batch, 1).reshape(n_channels, -1)
@@ -132,7 +133,7 @@ def _refill(
 
     if len(damaged):
         each(
-            refill,
+            one,
             zip(batches, rng.spawn(len(batches)) if rng else [None] * len(batches), strict=True),
         )
 

@@ -38,12 +38,16 @@ class Ledger:
         changed: np.ndarray,
         std: np.ndarray | None,
     ) -> None:
-        """Write a block's channels ``rows``; ``std`` has a value for each ``changed`` sample."""
+        """Write a block's channels ``rows``; ``std`` has a value for each ``changed`` sample.
+
+        A sample that is written twice keeps the larger one.
+        """
         block.write(self.track, data, changed, rows)
         if self.std is not None and std is not None:
             row, column = np.nonzero(changed)
             times = block.times[column]
-            self.std[self._origins[self.repaired.locate(rows[row], times)] + times] = std
+            places = self._origins[self.repaired.locate(rows[row], times)] + times
+            self.std[places] = np.maximum(self.std[places], std)
         with self._lock:
             self._done += 1
             if self._progress:

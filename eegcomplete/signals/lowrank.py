@@ -2,19 +2,22 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from ..tensor import TensorTrain, Tucker, decompose, refine
+from .blocks import Block
 from .bridge import bridge
+from .loader import Loader
 from .prior import Prior
 from .segments import fold, unfold
 from .solver import Solver
+from .spectra import scored_energy
 from .track import Settings, Track
 
-_ITERATIONS = 8
-_SLACK = 1.02  # a lower rank is taken while its held-out error stays within this factor
+_ITERATIONS = 4
+_SLACK = 0.1  # the share of the held-out error energy that a lower rank may add to a channel
 _SHARES = (0.95, 0.9, 0.8, 0.7, 0.55, 0.4, 0.25, 0.1)
 
 
@@ -45,58 +48,50 @@ def hold_out(missing: np.ndarray, shift: int, rng: np.random.Generator) -> np.nd
     return held & (rng.random(segments) * held.mean() < 0.1).repeat(shift)[:n_times]
 
 
-@dataclass
+@dataclass(frozen=True, eq=False)
 class LowRankFit:
-    """Refits each block's tensor at one rank. With ``rank`` None, `choose` finds it."""
+    """Refits each block's tensor, with segments of ``length``, at one rank.
+
+    ``added`` is the error variance that the rank costs each channel: in all, and in the scored
+    band.
+    """
 
     method: str
     length: int
-    rank: tuple[int, ...] | None
-    seed: int
+    rank: tuple[int, ...]
+    added: np.ndarray
 
     @classmethod
-    def asked_for(cls, settings: Settings, track: Track) -> LowRankFit | None:
-        """Return None for the default, whose rank is soft: it lies in the prior's variances."""
-        rank = None if isinstance(settings.rank, str) else tuple(settings.rank)
-        if rank is None and settings.method == "tucker":
-            return None
-        return cls(settings.method, segment_length(track), rank, settings.random_state)
-
-    def choose(
-        self, prior: Prior, data: np.ndarray, missing: np.ndarray, lengths: np.ndarray
-    ) -> None:
-        """Find the lowest TT-ranks that predict held-out samples about as well as any."""
-        if self.rank is not None:
-            return
-        held = hold_out(missing, self.length, np.random.default_rng(self.seed))
-        trial = data.copy()
-        bridge(trial, missing | held, lengths)
-        Solver(prior, missing | held, lengths).fill(trial)
-        tensor = fold(trial, self.length, 0.0)
-        full = decompose(tensor, method="tt", rank=max(tensor.shape))
-
-        def errors(rank: tuple[int, ...]) -> np.ndarray:
-            model = full.truncated(feasible("tt", tensor.shape, rank)).full()
-            wrong = np.where(held, unfold(model, data.shape[1]) - data, 0)
-            return np.linalg.norm(wrong, axis=1)[held.any(1)]
-
-        # Judged channel by channel, or the largest would decide for all.
-        rank, least = list(full.rank), errors(full.rank)
-        for mode in (1, 2):
-            for share in _SHARES:
-                lower = [*rank[:mode], max(1, round(share * full.rank[mode])), *rank[mode + 1 :]]
-                if not held.any() or (errors(tuple(lower)) > _SLACK * least).mean() > 0.1:
-                    break
-                rank = lower
-        self.rank = tuple(rank)
+    def tried_on(cls, block: Block, loader: Loader, prior: Prior, settings: Settings) -> LowRankFit:
+        """Take the given rank or find one, and measure its cost, on samples held out of a block."""
+        track, lengths = loader.track, block.lengths
+        loaded, length = loader.load(block, track.unknown), segment_length(track)
+        held = hold_out(loaded.missing, length, np.random.default_rng(settings.random_state))
+        hidden, trial = loaded.missing | held, loaded.data.copy()
+        bridge(trial, hidden, lengths)
+        solver = Solver(prior, hidden, lengths)
+        solver.fill(trial)
+        rank = settings.rank
+        if isinstance(rank, str):
+            rank = _lowest_rank(fold(trial, length, 0.0), loaded.data, held, hidden, track.sfreq)
+        fit, cut = cls(settings.method, length, rank, np.empty(0)), trial.copy()
+        fit.refit(solver, cut, hidden)
+        energy = np.array([((cut - trial) ** 2).sum(1), scored_energy(cut - trial, track.sfreq)])
+        count = hidden.sum(1)
+        # A channel with nothing hidden here is taken to be like the others.
+        added = np.where(count, energy / count.clip(1), energy.sum(1, keepdims=True) / count.sum())
+        return replace(fit, added=added)
 
     def refit(self, solver: Solver, data: np.ndarray, missing: np.ndarray) -> None:
         """Replace the fill in ``data`` by the model's, starting from its truncated SVD."""
-        assert self.rank is not None
         tensor, holes = fold(data, self.length, 0.0), fold(missing, self.length, False)
         first, width = data[missing], data.shape[1]
-        # The penalty's stiffest direction weighs as much as the misfit of one sample.
-        weight = 1 / solver.prior.channel_lags[:, 0].max()
+        rank = feasible(self.method, tensor.shape, self.rank)
+        start = decompose(tensor, method=self.method, rank=rank)
+        # A departure from the prior weighs like a misfit where the prior is loosest. With less,
+        # the missing entries are spent on fitting the observed ones.
+        precision = solver.prior.unmixing.T**2 @ solver.prior.precision(4 * solver.prior.order)
+        weight = np.median(1 / precision[:, 1:].min(1))
 
         def penalty(model: np.ndarray) -> tuple[float, np.ndarray]:
             # It is quadratic about its minimum, which is the first fill.
@@ -105,7 +100,29 @@ class LowRankFit:
             gradient[missing] = weight * solver.gradient(change)
             return float(np.vdot(change, gradient)) / 2, fold(gradient, self.length, 0.0)
 
-        rank = feasible(self.method, tensor.shape, self.rank)
-        start = decompose(tensor, method=self.method, rank=rank)
         model = refine(start, tensor, holes, penalty=penalty, n_iter=_ITERATIONS, tol=1e-3)
         data[missing] = unfold(model.full(), width)[missing]
+
+
+def _lowest_rank(
+    filled: np.ndarray, truth: np.ndarray, held: np.ndarray, hidden: np.ndarray, sfreq: float
+) -> tuple[int, ...]:
+    """Return the lowest TT-ranks that add little to the error on the held-out samples.
+
+    What a rank adds is measured on all hidden samples, channel by channel: a weak component may
+    be all that a lost channel has.
+    """
+    full = decompose(filled, method="tt", rank=max(filled.shape))
+    first = unfold(filled, truth.shape[1])
+    wrong = scored_energy((first - truth) * held, sfreq).sum() / max(held.sum(), 1)
+    allowed = _SLACK * wrong * hidden.sum(1)
+    rank = full.rank
+    for mode in (1, 2):
+        for share in _SHARES:
+            lower = (*rank[:mode], max(1, round(share * full.rank[mode])), *rank[mode + 1 :])
+            model = full.truncated(feasible("tt", filled.shape, lower)).full()
+            added = scored_energy((unfold(model, truth.shape[1]) - first) * hidden, sfreq)
+            if (added > allowed).any():
+                break
+            rank = lower
+    return rank

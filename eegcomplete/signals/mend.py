@@ -7,13 +7,15 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from . import published
+from .blocks import largest, plan
 from .bridge import bridge_track
 from .expected import Expectation
 from .fill import Filler
-from .follow import follow
+from .follow import Follower, errors_over, periods
 from .learn import SECONDS, join, learn
 from .ledger import Ledger, Progress
-from .lowrank import feasible, segment_length
+from .loader import Loader
+from .lowrank import LowRankFit, feasible, segment_length
 from .prior import Prior
 from .reach import known_channels, long_gaps
 from .rebuild import Model, Rebuilder, regressions
@@ -105,7 +107,15 @@ class _Job:
         prior, level = self._learn(sample, rng)
         fillable = track.missing - verdict.unrepaired.get(Reason.LONG_GAP, Runs())
         partial = fillable.take(known)
-        verdict.judge(partial.put(known), Expectation(live, prior).of(partial, gaps, rng))
+        loader, expectation, low_rank = Loader(live, level), Expectation(live, prior), None
+        error = expectation.of(partial, gaps, rng)
+        if partial and (self.settings.method, self.settings.rank) != ("tucker", "auto"):
+            block = largest(plan(live, partial.shared(), gaps))
+            low_rank = LowRankFit.tried_on(block, loader, prior, self.settings)
+            added = low_rank.added[1] / expectation.variance
+            error = np.sqrt(error**2 + added[partial.channel])
+        lasting = [] if low_rank else periods(live, partial, prior)
+        verdict.judge(partial.put(known), errors_over(lasting, partial, error))
         found = regressions(track, known, prior, self.model)
         for regression in found:
             order = np.argsort(regression.targets)
@@ -115,14 +125,13 @@ class _Job:
             )
 
         ledger = Ledger(track, verdict.repaired(), self.settings.uncertainty, progress)
-        filler = Filler(live, known, prior, level, self.settings, ledger)
+        filler = Filler(loader, known, prior, low_rank, self.settings, ledger)
         blocks = filler.run(gaps)
         released = Runs.union(*(block.released for block in blocks)) & filler.wanted
         if released:
-            error = Expectation(live, prior.released()).of(released, gaps, rng)
+            error = filler.free.of(released, gaps, rng)
             verdict.judged.append((released.put(known), error))
-        if filler.low_rank is None:
-            follow(live, known, prior, gaps, self.settings, ledger)
+        Follower(live, known, prior, self.settings, ledger).run(lasting, gaps)
         unusable = (live.unknown - filler.wanted).put(known)
         for regression in found:
             Rebuilder(regression, prior, unusable, self.settings, ledger).run(gaps)
@@ -133,7 +142,7 @@ class _Job:
             outcome,
             repaired=ledger.repaired,
             std=ledger.std,
-            rank=self._rank(prior, filler),
+            rank=self._rank(prior, low_rank),
             data_rank=prior.rank[0],
             rebuilt=np.setdiff1d(ledger.repaired.channel, known),
             component_power=power / (power.sum() or 1),
@@ -155,14 +164,16 @@ class _Job:
         prior, shared = learn(sample, self.live, rng, evoked=evoked)
         return prior, sample.level[:, None] + (shared if evoked else 0)
 
-    def _rank(self, prior: Prior, filler: Filler) -> tuple[int, ...]:
+    def _rank(self, prior: Prior, low_rank: LowRankFit | None) -> tuple[int, ...]:
         length = segment_length(self.track)
         shape = (self.track.n_channels, length, -(-self.track.n_times // length))
         components, cosines = prior.rank
         rank = (components, max(1, round(cosines * length / max(round(prior.sfreq), 2))), shape[2])
-        if filler.low_rank:
-            rank = filler.low_rank.rank or rank[::2]  # type: ignore[assignment]
-        return feasible(self.settings.method, shape, rank)
+        method, given = self.settings.method, self.settings.rank
+        if low_rank:
+            return feasible(method, shape, low_rank.rank)
+        soft = rank if method == "tucker" else rank[::2]
+        return feasible(method, shape, soft if isinstance(given, str) else given)
 
 
 def _as_published(

@@ -29,6 +29,8 @@ class Prior:
         The sums of channels that hold nothing, as after an average reference or ICA.
     covariance : ndarray, shape (bands, channels, channels)
         The covariance in each of the bands that begin at `spectra.BANDS`.
+    wander : ndarray, shape (channels,)
+        The variance of each channel's level over minutes, as far as the others do not share it.
     excess : float
         By what factor error energy on new samples is expected to exceed the model's own figure.
     """
@@ -38,6 +40,7 @@ class Prior:
     filters: np.ndarray
     null: np.ndarray
     covariance: np.ndarray
+    wander: np.ndarray
     excess: float
 
     @property

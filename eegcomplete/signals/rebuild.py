@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from .blocks import Block, plan
-from .bridge import bridge
+from .bridge import bridge, distance_to
 from .ledger import Ledger
 from .prior import Prior
 from .regression import Regression
@@ -100,16 +100,8 @@ class Rebuilder:
         if seen.any():
             misfit = np.where(seen, original, 0) - predicted
             bridge(misfit, ~seen, block.lengths)
-            predicted += misfit * np.exp(-_distance(seen) / (_FADE * self.prior.sfreq))
+            predicted += misfit * np.exp(-distance_to(seen) / (_FADE * self.prior.sfreq))
         changed = block.mask(wanted, len(original)) & block.kept
         std = np.sqrt(diagonals(self.regression.residual).sum(0)).repeat(changed.sum(1))
         np.copyto(original, predicted, where=changed)
         self.ledger.store(block, self.regression.targets, original, changed, std)
-
-
-def _distance(seen: np.ndarray) -> np.ndarray:
-    """Return how many columns away the nearest True is, in each row."""
-    columns = np.arange(seen.shape[1], dtype=float)
-    before = np.maximum.accumulate(np.where(seen, columns, -np.inf), axis=1)
-    after = np.minimum.accumulate(np.where(seen, columns, np.inf)[:, ::-1], axis=1)[:, ::-1]
-    return np.minimum(columns - before, after - columns)

@@ -59,6 +59,19 @@ def band_covariances(windows: np.ndarray, sfreq: float) -> np.ndarray:
     return widen(narrow, band)
 
 
+def scored_band(sfreq: float) -> tuple[float, float]:
+    """Return the band in which errors are stated, as far as this rate has it."""
+    high = min(BANDS[SCORED.stop], sfreq / 2)
+    return min(BANDS[SCORED.start], high / 4), high
+
+
+def scored_energy(data: np.ndarray, sfreq: float) -> np.ndarray:
+    """Return each row's sum of squares within the scored band."""
+    frequencies, (low, high) = rfftfreq(data.shape[1], 1 / sfreq), scored_band(sfreq)
+    passed = rfft(data, norm="ortho")[:, (frequencies >= low) & (frequencies <= high)]
+    return 2 * (np.abs(passed) ** 2).sum(1)
+
+
 def diagonals(matrices: np.ndarray) -> np.ndarray:
     """Return a writable view of each matrix's diagonal."""
     return np.einsum("...ii->...i", matrices)

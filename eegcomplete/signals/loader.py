@@ -1,0 +1,81 @@
+"""Blocks as the solver wants them: centred, with a first bridge over every gap."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+
+from .blocks import Block
+from .bridge import bridge
+from .runs import Runs
+from .track import Track
+
+_BESIDE = 10.0  # seconds next to a long run that give its level
+
+
+@dataclass(frozen=True, eq=False)
+class Loaded:
+    """A block's samples as read, the working copy, its mask, and the level taken from it."""
+
+    original: np.ndarray
+    data: np.ndarray
+    missing: np.ndarray
+    level: np.ndarray
+
+
+class Loader:
+    """Loads blocks of a track.
+
+    ``level`` is the channels' mean as (channels, 1), or as (channels, epoch) with the response
+    that the epochs share. Continuous data drifts, so there each stretch has its own.
+    """
+
+    def __init__(self, track: Track, level: np.ndarray) -> None:
+        self.track, self._overall = track, level
+        self._mean = cache(self._read_mean)
+
+    def load(self, block: Block, unknown: Runs) -> Loaded:
+        """Read a block, using none of the samples ``unknown``."""
+        original = block.read(self.track)
+        missing = block.mask(unknown, len(original))
+        if self.track.epoch:
+            level = self._overall.take(block.times % self._overall.shape[1], axis=1)
+        else:
+            level = self._levels(block, original, missing)
+        data = original - level
+        bridge(data, missing, block.lengths)
+        return Loaded(original, data, missing, np.broadcast_to(level, data.shape))
+
+    def _levels(self, block: Block, data: np.ndarray, missing: np.ndarray) -> np.ndarray:
+        levels = []
+        for offset, (start, _, _, stop) in zip(block.offsets, block.spans, strict=True):
+            columns = slice(offset, offset + stop - start)
+            seen = ~missing[:, columns]
+            count = np.array([np.count_nonzero(row) for row in seen])
+            level = data[:, columns].sum(1, where=seen) / count.clip(1)
+            for row in np.flatnonzero(count < min((stop - start) / 20, self.track.sfreq)):
+                level[row] = self._level_at(row, start + seen[row].argmin(), (start + stop) // 2)
+            levels.append(level)
+        return np.transpose(levels).repeat(block.lengths if len(levels) > 1 else 1, axis=1)
+
+    def _level_at(self, row: int, lost: int, time: int) -> float:
+        """Return a channel's level at ``time``, from either end of the run that holds ``lost``."""
+        unknown = self.track.unknown
+        run = unknown[unknown.locate([row], [lost])]
+        borders = np.r_[0, self.track.breaks, self.track.n_times]
+        part = np.searchsorted(borders, lost, "right")
+        start, stop, reach = run.start[0], run.stop[0], self.track.samples(_BESIDE)
+        sides = {
+            start: (max(start - reach, borders[part - 1]), start),
+            stop: (stop, min(stop + reach, borders[part])),
+        }
+        found = {end: self._mean(row, *side) for end, side in sides.items() if side[0] < side[1]}
+        if not found:
+            return float(self._overall[row, 0])
+        return float(np.interp(time, list(found), list(found.values())))
+
+    def _read_mean(self, row: int, start: int, stop: int) -> float:
+        seen = ~self.track.unknown.to_mask(row + 1, start, stop)[row]
+        return float(self.track.read(start, stop)[row, seen].mean())
