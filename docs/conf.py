@@ -23,6 +23,10 @@ myst_heading_anchors = 3
 
 autodoc_typehints = "none"  # the docstrings give the types
 autodoc_member_order = "bysource"
+autodoc_default_options = {  # what only the solvers and repair call
+    "exclude-members": "at, empty, energy, from_full, grown, halves, inner, lowered, match, of, "
+    "part_shapes, precondition, residual, restrained, with_spare"
+}
 numpydoc_show_class_members = False
 
 sphinx_gallery_conf = {

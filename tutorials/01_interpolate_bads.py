@@ -21,7 +21,7 @@ import numpy as np
 import eegcomplete
 from eegcomplete import datasets, viz
 
-FILES = None  # two runs of one sitting, such as ["run1_raw.fif", "run2_raw.fif"]
+FILES = None  # your own two runs of one sitting, such as ["run1_raw.fif", "run2_raw.fif"]
 
 mne.set_log_level("WARNING")
 if FILES:

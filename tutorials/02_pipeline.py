@@ -11,6 +11,7 @@ runs that pipeline, and shows why the order matters.
 # -------------------------
 # Your own file must have electrode positions, and annotations for its events.
 
+# sphinx_gallery_thumbnail_number = 2
 import os
 
 import matplotlib.pyplot as plt

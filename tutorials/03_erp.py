@@ -12,6 +12,7 @@ bad channels of each trial, and ``repair`` fills them.
 # autoreject judges peak-to-peak amplitudes, so it needs filtered epochs. Damage that you can mark
 # in the continuous data is better repaired before that, as in :doc:`02_pipeline`.
 
+# sphinx_gallery_thumbnail_number = 2
 import os
 
 import autoreject
