@@ -6,15 +6,17 @@ from functools import cache
 import mne
 import numpy as np
 
-from eegcomplete import datasets, find_missing
+from eegcomplete import datasets
+from eegcomplete.recordings.channels import positions
 from eegcomplete.recordings.layout import Layout
 from eegcomplete.recordings.validation.scoring import Scorer
 
 SECONDS = 120  # the most that is used of a recording
 
 
-def _epochs(name, event, tmin, tmax):
-    raw = datasets.load(name).pick("eeg").filter(0.5, None)
+def epochs(name, event, tmin, tmax, **which):
+    """Return the EEG, high-passed at 0.5 Hz, around the annotations that match ``event``."""
+    raw = datasets.load(name, **which).pick("eeg").filter(0.5, None)
     events, ids = mne.events_from_annotations(raw, regexp=event)
     return mne.Epochs(raw, events, ids, tmin, tmax, baseline=None, preload=True)
 
@@ -22,10 +24,9 @@ def _epochs(name, event, tmin, tmax):
 RECORDINGS = {
     "motor1": lambda: datasets.load("motor_imagery", subject=1),
     "motor2": lambda: datasets.load("motor_imagery", subject=2),
-    "motor3": lambda: datasets.load("motor_imagery", subject=3),
     "arithmetic": lambda: datasets.load("arithmetic"),
     "attention": lambda: datasets.load("attention"),
-    "attention-epochs": lambda: _epochs("attention", "square", -0.5, 1.0),
+    "attention-epochs": lambda: epochs("attention", "square", -0.5, 1.0),
     "p300": lambda: datasets.load("p300"),
     "canine": lambda: datasets.load("canine"),
     "openbci": lambda: datasets.load("openbci"),
@@ -39,9 +40,12 @@ def recording(name):
     inst.pick([kind for kind in ("eeg", "ecog") if kind in inst]).set_annotations(None)
     if isinstance(inst, mne.BaseEpochs):
         return inst
-    # Some files end in padding, which is no truth to score against.
-    last = np.flatnonzero(~find_missing(inst).any(0))[-1]
-    return inst.crop(tmax=min(SECONDS, inst.times[last]))
+    return inst.crop(tmax=min(SECONDS, inst.times[-1]))
+
+
+def placed(name):
+    """Tell whether a recording has the positions that a dead channel needs."""
+    return bool(np.isfinite(positions(recording(name).info)).all())
 
 
 def flat(inst, array=None):

@@ -20,7 +20,7 @@ import sys
 import warnings
 
 import numpy as np
-from common import choices, damaged, flat, heading, recording, row
+from common import choices, damaged, flat, heading, placed, recording, row
 
 import eegcomplete
 from eegcomplete.recordings.validation.scoring import BANDS
@@ -33,7 +33,7 @@ DRAWS = {"spans": 1, "dying": 2, "packets": 1, "dead": 2}  # few channels die in
 def cases(args, kind, names):
     """Yield each recording's name with its damaged copies."""
     for name in names:
-        if kind != "dead" or recording(name).get_montage():
+        if kind != "dead" or placed(name):
             yield name, [damaged(name, kind, None, (args.seed, n)) for n in range(DRAWS[kind])]
 
 

@@ -55,14 +55,14 @@ def spline(data: np.ndarray, missing: np.ndarray, positions: np.ndarray) -> np.n
     filled = np.where(missing, np.nan, data)
     placed = np.flatnonzero(np.isfinite(positions).all(1))
     lost = missing[placed]
-    alive = ~lost.all(1)
-    if alive.sum() < _FEWEST:
+    dead = np.count_nonzero(~lost, axis=1) == 0
+    if len(placed) - dead.sum() < _FEWEST:
         return filled
     bending = _bending(positions[placed])
     values = channel_mean(data[placed], lost)
     level = values.mean(1, keepdims=True)
     values = np.where(lost, 0, values - level)
-    _relax(level, ~alive[:, None], bending)
+    _relax(level, dead[:, None], bending)
     _relax(values, lost, bending)
     filled[placed] = np.where(lost, values + level, filled[placed])
     return filled

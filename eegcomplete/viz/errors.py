@@ -5,6 +5,7 @@ from __future__ import annotations
 import mne
 import numpy as np
 from matplotlib import colormaps
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
 from matplotlib.colors import Normalize
@@ -17,7 +18,7 @@ from .style import FAINT, MEASURED, UNREPAIRED, drawing, legend, literal, say
 
 _BARS = 20
 _NAMED = 32  # electrodes whose names fit on the head
-_LABEL = "Expected error (over the channel's RMS, 1 to 40 Hz)"
+_LABEL = "Expected error\n(over the channel's RMS, 1 to 40 Hz)"
 
 
 def plot_error(
@@ -42,24 +43,23 @@ def plot_error(
     check_log(log)
     errors, points = log.expected_error, _flattened(log, info)
     worst = sorted(errors, key=errors.__getitem__, reverse=True)[:_BARS]
-    scale = ScalarMappable(Normalize(0, 1), colormaps["viridis_r"])
-    with drawing(fig, 4.6 if points else 1.1 + 0.2 * len(worst), show) as fig:
+    top = next((top for top in (0.25, 0.5) if max(errors.values(), default=0) <= top), 1)
+    scale = ScalarMappable(Normalize(0, top), colormaps["viridis_r"])
+    with drawing(fig, 4.6 if points else 1.0 + 0.2 * len(worst), show) as fig:
         if not errors:
             return say(fig, "Nothing was repaired.")
         if points:
             head, bars = fig.subplots(1, 2, width_ratios=[6, 5])
-            _draw_head(head, points, errors, log.bads, scale)
-            fig.colorbar(scale, ax=head, shrink=0.6, label="Expected error")
-            marks = zip(*head.get_legend_handles_labels(), strict=True)
-            legend(fig, {label: mark for mark, label in marks})
-            bars.set_box_aspect(0.15 + 0.06 * len(worst))
+            bars.set_box_aspect(0.1 + 0.05 * len(worst))
+            legend(fig, _draw_head(head, points, errors, log.bads, scale))
+            fig.colorbar(scale, head.inset_axes((0.2, -0.06, 0.6, 0.03)), orientation="horizontal")
         else:
             bars = fig.subplots()
         values = np.array([errors[name] for name in worst])
         drawn = bars.barh(range(len(worst)), values, color=scale.to_rgba(values))
         bars.bar_label(drawn, fmt="%.2f", padding=2, fontsize=8)
         bars.set_yticks(range(len(worst)), [*map(literal, worst)])
-        bars.set(xlabel=_LABEL, xlim=(0, max(1, 1.1 * values[0])), ylim=(len(worst) - 0.4, -0.6))
+        bars.set(xlabel=_LABEL, xlim=(0, max(top, 1.1 * values[0])), ylim=(len(worst) - 0.4, -0.6))
         if len(errors) > len(worst):
             bars.set_title(f"The {len(worst)} largest of {len(errors)}")
     return fig
@@ -84,31 +84,31 @@ def _draw_head(
     errors: dict[str, float],
     bads: tuple[str, ...],
     scale: ScalarMappable,
-) -> None:
+) -> dict[str, Artist]:
+    """Draw the electrodes on a head, and return what they need in the legend."""
     turn = np.exp(1j * np.linspace(0, 2 * np.pi, 181))
     ear = 1 + 0.07 * turn[:91].imag + 0.17j * turn[:91].real
     for line in (turn, np.array([-0.12 + 0.993j, 1.13j, 0.12 + 0.993j]), ear, -ear):
         axes.plot(line.real, line.imag, color=FAINT, zorder=0)
     size = min(200, 9000 / len(points))
-    for label, names, look in (
-        ("Repaired", [name for name in points if name in errors], {"edgecolors": MEASURED}),
-        ("Not repaired", [name for name in points if name not in (*errors, *bads)], {}),
-        ("Still bad", [name for name in points if name in bads], {"marker": "x"}),
+    entries: dict[str, Artist] = {}
+    if names := [name for name in points if name in errors]:
+        at, values = (np.array([table[name] for name in names]) for table in (points, errors))
+        axes.scatter(at.real, at.imag, size, scale.to_rgba(values), edgecolors=MEASURED, lw=0.4)
+        entries["Repaired"] = axes.scatter([], [], 50, "white", edgecolors=MEASURED, lw=0.6)
+    for label, names, marker, colour, area in (
+        ("No repairs", [n for n in points if n not in errors and n not in bads], "o", FAINT, 8),
+        ("Still bad", [name for name in points if name in bads], "x", UNREPAIRED, size / 2),
     ):
-        if not names:
-            continue
-        at = np.array([points[name] for name in names])
-        if label == "Repaired":
-            colours = scale.to_rgba(np.array([errors[name] for name in names]))
-            axes.scatter(at.real, at.imag, size, colours, lw=0.4, label=label, **look)
-        else:
-            colour, area = (UNREPAIRED, size / 2) if look else (FAINT, 8)
-            axes.scatter(at.real, at.imag, area, color=colour, label=label, **look)
+        if names:
+            at = np.array([points[name] for name in names])
+            entries[label] = axes.scatter(at.real, at.imag, area, colour, marker=marker)
     if len(points) <= _NAMED:
         below = (0, -np.sqrt(size) / 2 - 1)
         for name, point in points.items():
-            where = (point.real, point.imag)
-            look = {"ha": "center", "va": "top", "fontsize": 7}
-            axes.annotate(literal(name), where, below, textcoords="offset points", **look)
+            where = point.real, point.imag
+            text = axes.annotate(literal(name), where, below, textcoords="offset points")
+            text.set(ha="center", va="top", fontsize=7)
     axes.set_aspect("equal")
     axes.set_axis_off()
+    return entries

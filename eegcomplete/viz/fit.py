@@ -52,6 +52,7 @@ def _draw_rank(axes: Axes, fit: Fit) -> None:
     if fit.data_rank < len(fit.rows):
         axes.axvline(fit.data_rank + 0.5, color=FAINT, label=f"Data rank {fit.data_rank}")
         axes.legend(loc="upper center")
+    axes.set_ylim(min(axes.get_ylim()[0], 0.01), 1.2)
     axes.set(xlabel="Spatial component", ylabel="Share of the variance")
     axes.xaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10], integer=True))
 

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import numpy as np
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 from matplotlib.ticker import PercentFormatter
 
 from ..recordings.validation.result import Score, Validation
@@ -48,14 +50,13 @@ def plot_validation(result: Validation, *, fig: Figure | None = None, show: bool
             _draw_errors(left, scores)
             _draw_bias(right, scores)
         left.set_xlabel("Error (over the channel's RMS, 1 to 40 Hz)")
-        legend(
-            fig,
-            {
-                "One channel": left.plot([], [], "o", color=FAINT, ms=3)[0],
-                "Median": left.plot([], [], "|", color=MEASURED, ms=10, mew=1.5)[0],
-                f"Over {_WORST:g}": left.plot([], [], ">", color=FAINT, ms=4)[0],
-            },
-        )
+        entries: dict[str, Artist] = {
+            score.method: Line2D([], [], color=_COLOURS[score.method], marker=".")
+            for score in result.scores
+        }
+        entries["Median of channels"] = Line2D([], [], color=MEASURED, marker="|", ms=10, ls="")
+        entries["Off the scale"] = Line2D([], [], color=FAINT, marker=">", ms=4, ls="")
+        legend(fig, entries)
     return fig
 
 
@@ -66,8 +67,8 @@ def _draw_errors(axes: Axes, scores: list[Score]) -> None:
         height = row + np.linspace(-0.25, 0.25, len(errors) + 2)[1:-1]
         for marker, some in (("o", errors <= top), (">", errors > top)):
             where = errors[some].clip(max=top), height[some]
-            axes.plot(*where, marker, color=_COLOURS[score.method], ms=3.5, mew=0, alpha=0.8)
-        axes.vlines(min(score.error, top), row - 0.35, row + 0.35, MEASURED, lw=1.5, zorder=3)
+            axes.plot(*where, marker, color=_COLOURS[score.method], ms=4, mew=0, alpha=0.8)
+        axes.vlines(min(score.error, top), row - 0.35, row + 0.35, MEASURED, lw=1.2, zorder=1)
     axes.set_yticks(range(len(scores)), [f"{s.method}  {s.error:.2f}" for s in scores])
     axes.set(xlim=(0, 1.03 * top), ylim=(len(scores) - 0.5, -0.5))
 
@@ -76,9 +77,9 @@ def _draw_bias(axes: Axes, scores: list[Score]) -> None:
     axes.axhline(0, color=FAINT, lw=0.8)
     for score in scores:
         bias = np.array([score.bias.get(band, np.nan) for band in BANDS])
-        look = {"color": _COLOURS[score.method], "ms": 4, "clip_on": False}
-        axes.plot(bias.clip(max=1), ".-", **look)
-        axes.plot(np.where(bias > 1, 1, np.nan), "^", **look | {"ms": 6})
+        axes.plot(bias.clip(max=1), ".-", color=_COLOURS[score.method], ms=4)
+        axes.plot(np.where(bias > 1, 1, np.nan), "^", color=_COLOURS[score.method], ms=6)
     axes.set_xticks(range(len(BANDS)), BANDS)
     axes.set(ylabel="Bias in power", xlim=(-0.3, len(BANDS) - 0.7))
-    axes.yaxis.set_major_formatter(PercentFormatter(1))
+    axes.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
+    axes.set_ylim(min(axes.get_ylim()[0], -0.1), max(axes.get_ylim()[1], 0.1))

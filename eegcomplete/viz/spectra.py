@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.figure import Figure
-from matplotlib.ticker import ScalarFormatter
+from matplotlib.ticker import LogLocator
 from mne.time_frequency import psd_array_welch
 
 from ..recordings.layout import Recording
@@ -19,6 +19,7 @@ _PANELS, _ACROSS = 6, 3
 _WINDOWS = 60  # of a second each, in one spectrum
 _HIGHEST = 100.0  # Hz
 _SHORTEST = 8  # samples
+_STEPS = 8  # points in an octave, at most
 
 
 def plot_spectra(
@@ -62,23 +63,25 @@ def plot_spectra(
     counts = log.filled.count(layout.n_channels) * (filled > 0).any(1)
     most = np.argsort(-counts, kind="stable")[: min(_PANELS, np.count_nonzero(counts))]
     rows = most if picks is None else picked(log, picks)
-    down = -(-len(rows) // _ACROSS)
+    down = max(-(-len(rows) // _ACROSS), 1)
+    across = -(-len(rows) // down)
     with drawing(fig, 0.7 + 2.1 * down, show) as fig:
         if len(rows) == 0 or length < _SHORTEST:
             return say(fig, "No repaired stretch is long enough for a spectrum.")
         entries: dict[str, Artist] = {}
         for place, row in enumerate(rows):
-            axes = fig.add_subplot(down, min(len(rows), _ACROSS), place + 1)
+            axes = fig.add_subplot(down, across, place + 1)
             for label, colour, some, times in _comparisons(log, row, starts, filled):
                 frequencies, power = _spectrum(reader, some, times, length)
                 (entries[label],) = axes.plot(frequencies, power, color=colour)
             axes.set(title=literal(layout.ch_names[row]), xscale="log", yscale="log")
-            axes.xaxis.set_major_formatter(ScalarFormatter())
+            axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+            axes.xaxis.set_major_formatter("{x:g}")
             axes.tick_params(which="minor", labelbottom=False)
             axes.margins(x=0)
-            if place % _ACROSS == 0:
+            if place % across == 0:
                 axes.set_ylabel("Power (\N{MICRO SIGN}V\N{SUPERSCRIPT TWO}/Hz)")
-            if place >= len(rows) - _ACROSS:
+            if place >= len(rows) - across:
                 axes.set_xlabel("Frequency (Hz)")
         legend(fig, entries)
     return fig
@@ -116,5 +119,8 @@ def _spectrum(
         average="median",
         verbose="error",
     )
-    power = np.median(power, axis=0)
+    _, step, sizes = np.unique(
+        np.round(_STEPS * np.log2(frequencies)), return_inverse=True, return_counts=True
+    )
+    frequencies, power = (np.bincount(step, x) / sizes for x in (frequencies, np.median(power, 0)))
     return frequencies, np.where(power > 0, power, np.nan)

@@ -39,6 +39,9 @@ def drawing(fig: Figure | None, height: float, show: bool) -> Iterator[Figure]:
     fig.set_layout_engine("constrained")
     with mpl.rc_context(_STYLE):
         yield fig
+        # Ticks are made when first drawn, after the style has ended, as copies of the first one.
+        for axis in (axis for axes in fig.axes for axis in (axes.xaxis, axes.yaxis)):
+            axis.get_major_ticks(1)
     if show and fig.canvas.required_interactive_framework:
         plt.show()
 

@@ -55,14 +55,13 @@ class Pattern:
 
 def own_patterns(track: Track, gaps: Runs) -> list[Pattern]:
     """Sort a track's damage by shape. ``gaps`` are the times that no repair would fill."""
-    known = known_channels(track)
-    rows = np.flatnonzero(known)
+    rows = np.flatnonzero(known_channels(track))
     lost = (track.missing - gaps.on(rows)).take(rows).put(rows)
     lasting = lost.length >= max(_LASTING * track.n_times, track.samples(10))
     brief = lost.length <= track.samples(BRIEF)
     # A channel cannot lose its good part too, so others stand in for one that is out for long.
-    stand_ins = {
-        "dead": np.count_nonzero(track.missing.count(track.n_channels)[~known]),
+    stand_ins: dict[str, int] = {
+        "dead": len(np.setdiff1d(track.missing.channel, rows)),
         "dying": len(np.unique(lost.channel[lasting])),
     }
     patterns = [
