@@ -7,6 +7,7 @@ worked grow stale. They are fitted anew to the channels that remain, with the pr
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -78,11 +79,13 @@ class Follower:
         """Apply each period's regression above 1 Hz."""
         repaired = self.ledger.repaired.take(self.rows)
         unusable = self.track.unknown - repaired
-        jobs = [(p, b) for p in found for b in plan(self.track, Runs.of(0, p.start, p.stop), gaps)]
-        self.ledger.expect(len(jobs))
-        # One after another: a block's margins are its neighbours' results.
-        for period, block in jobs:
-            self._refine(period, block, repaired, unusable)
+        for period in found:
+            blocks = plan(self.track, Runs.of(0, period.start, period.stop), gaps)
+            self.ledger.expect(len(blocks))
+            refine = partial(self._refine, period, repaired=repaired, unusable=unusable)
+            # In two passes, as a block's margins are its neighbours' results.
+            for late in (False, True):
+                each(refine, [block for block in blocks if block.late == late])
 
     def _refine(self, period: Period, block: Block, repaired: Runs, unusable: Runs) -> None:
         regression, sfreq = period.regression, self.track.sfreq

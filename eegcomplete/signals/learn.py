@@ -19,6 +19,7 @@ from .threads import each, own_threads
 from .track import Settings, Track
 
 SECONDS = 240.0  # the most that is learned from
+_NEGLIGIBLE = 1e-4  # a lost share that the first bridges cover well enough
 _BATCH = 1 << 19
 _ROUGH = 1e-2  # the tolerance of a fill that is only learned from
 
@@ -61,36 +62,45 @@ def learn(
     lost, null = missing.mean(2), sample.null_space()
     shared = np.zeros((len(data), data.shape[2]))
     conditions = Conditions.of(missing, track.sfreq, track.positions)
-    spare = 2 * (conditions.leaning > 0)  # short data is cheap, and starts further off
-    prior = None
-    for count, rounds, drawn in _schedule(lost, data.shape[2] / track.sfreq):
-        windows = data[:, :count]
-        if prior is None:
-            _seed(windows, missing[:, :count], track.sfreq)
-            prior = estimate(windows, conditions)
-        for left in range(rounds and rounds + spare, 0, -1):
-            refill(prior, windows, missing[:, :count], rng if left <= drawn else None)
-            if evoked and count == data.shape[1]:
-                data += shared[:, None]
-                shared = _shared_response(prior, data)
-                data -= shared[:, None]
-            prior = estimate(windows, conditions, prior)
-    assert prior is not None
+    first = _first_stage(lost, data.shape[2] / track.sfreq)
+    if lost.mean() < _NEGLIGIBLE:
+        first = data.shape[1]
+    _seed(data[:, :first], missing[:, :first], track.sfreq)
+    prior = estimate(data[:, :first], conditions)
+    for count, rounds, settled, source in _schedule(lost, first, rng):
+        for _ in range(rounds):
+            refill(prior, data[:, :count], missing[:, :count], source)
+            if evoked and source and count == data.shape[1]:
+                change = _shared_response(prior, data.mean(1), shared, lost) - shared
+                data -= change[:, None]
+                shared += change
+            last, prior = prior, estimate(data[:, :count], conditions, prior)
+            if abs(last.surprise - prior.surprise) < settled:
+                break
     return (prior if null is None else replace(prior, null=null)), shared
 
 
-def _schedule(lost: np.ndarray, seconds: float) -> list[tuple[int, int, int]]:
-    """Return for each stage the number of windows, of rounds, and of last rounds that draw."""
+def _first_stage(lost: np.ndarray, seconds: float) -> int:
+    """Return how many windows the early rounds use: a quarter, if that shows every channel."""
     n_channels, total = lost.shape
-    if lost.mean() < 1e-4:
-        return [(total, 0, 0)]
     seen = np.cumsum(1 - lost, axis=1)
     covered = (seen >= 0.15 * seen[:, -1:]).all(0).argmax() + 1
-    first = min(total, max(total // 4, covered, int(max(15, n_channels / 2) / seconds)))
-    share = lost[:, :first].mean()
-    rounds = int(np.searchsorted([1e-4, 0.01, 0.03, 0.1, 0.2, 0.4, 0.5, 0.6], share))
-    late = 1 + 2 * int(share > 0.15)
-    return [(first, rounds, rounds // 2), (total, late, late)]
+    return int(min(total, max(total // 4, covered, max(15, n_channels / 2) / seconds)))
+
+
+def _schedule(
+    lost: np.ndarray, first: int, rng: np.random.Generator
+) -> list[tuple[int, int, float, np.random.Generator | None]]:
+    """Return for each stage its windows, its most rounds, the change that ends it, and draws."""
+    total, share = lost.shape[1], lost[:, :first].mean()
+    if lost.mean() < _NEGLIGIBLE:
+        return []
+    heavy = int(share > 0.15) + int(share > 0.35)
+    return [
+        (first, 2 * int(share >= _NEGLIGIBLE), 0.05, None),
+        (first, 3 * heavy, 0.005, rng),
+        (total, 1 + 2 * heavy, 0.001, rng),
+    ]
 
 
 def _seed(windows: np.ndarray, missing: np.ndarray, sfreq: float) -> None:
@@ -138,14 +148,23 @@ def refill(
         )
 
 
-def _shared_response(prior: Prior, epochs: np.ndarray) -> np.ndarray:
-    """Return the mean over epochs, shrunk by component and octave where it is only noise."""
-    count, length = epochs.shape[1:]
+def _shared_response(
+    prior: Prior, rest: np.ndarray, shared: np.ndarray, lost: np.ndarray
+) -> np.ndarray:
+    """Return the mean over epochs, shrunk by component and octave where it is only noise.
+
+    ``rest`` is the mean of the filled epochs less ``shared``, the last estimate.
+    """
+    count, length = lost.shape[1], rest.shape[1]
     if count < 8:
-        return np.zeros((len(epochs), length))
-    mean = dct(prior.unmixing @ epochs.mean(1), norm="ortho")
+        return shared
+    unmixing = prior.unmixing
     noise = prior.variances((np.arange(length) + 0.5) * prior.sfreq / length / 2) / count
+    # A fill lacks what its channel has alone, so that part is scaled up to all epochs.
+    cosines, out = dct(rest, norm="ortho"), (lost > 0.9).mean(1, keepdims=True).clip(max=0.6)
+    own = unmixing.T @ (unmixing @ cosines / noise) / (unmixing.T**2 @ (1 / noise))
+    mean = unmixing @ (dct(shared, norm="ortho") + cosines + own * out / (1 - out))
     octave = np.log2(np.arange(length).clip(4)).astype(int) - 2
     member = octave[:, None] == np.unique(octave)
     excess = (mean**2 / noise) @ member / member.sum(0)
-    return prior.mixing @ idct(mean * (1 - 2 / excess.clip(2))[:, octave], norm="ortho")
+    return prior.mixing @ idct(mean * (1 - (2 / excess.clip(2)) ** 2)[:, octave], norm="ortho")

@@ -29,11 +29,12 @@ class Loader:
     """Loads blocks of a track.
 
     ``level`` is the channels' mean as (channels, 1), or as (channels, epoch) with the response
-    that the epochs share. Continuous data drifts, so there each stretch has its own.
+    that the epochs share. A stretch of continuous data that has drifted from it, by more than
+    the ``spread`` of any channel, takes its own.
     """
 
-    def __init__(self, track: Track, level: np.ndarray) -> None:
-        self.track, self._overall = track, level
+    def __init__(self, track: Track, level: np.ndarray, spread: np.ndarray) -> None:
+        self.track, self._overall, self._spread = track, level, spread
         self._mean = cache(self._read_mean)
 
     def load(self, block: Block, unknown: Runs) -> Loaded:
@@ -55,9 +56,10 @@ class Loader:
             seen = ~missing[:, columns]
             count = np.array([np.count_nonzero(row) for row in seen])
             level = data[:, columns].sum(1, where=seen) / count.clip(1)
-            for row in np.flatnonzero(count < min((stop - start) / 20, self.track.sfreq)):
+            for row in np.flatnonzero(count < min((stop - start) / 20, self.track.sfreq)).tolist():
                 level[row] = self._level_at(row, start + seen[row].argmin(), (start + stop) // 2)
-            levels.append(level)
+            drifted = (np.abs(level - self._overall[:, 0]) > self._spread).any()
+            levels.append(level if drifted else self._overall[:, 0])
         return np.transpose(levels).repeat(block.lengths if len(levels) > 1 else 1, axis=1)
 
     def _level_at(self, row: int, lost: int, time: int) -> float:

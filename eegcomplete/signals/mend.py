@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from . import published
 from .blocks import largest, plan
 from .bridge import bridge_track
 from .expected import Expectation
@@ -17,44 +16,18 @@ from .ledger import Ledger, Progress
 from .loader import Loader
 from .lowrank import LowRankFit, feasible, segment_length
 from .prior import Prior
+from .published import complete_track
 from .reach import known_channels, long_gaps
 from .rebuild import Model, Rebuilder, regressions
 from .runs import Runs
 from .sample import Sample, draw_sample
 from .solver import TOLERANCE
-from .spectra import SCORED
+from .spectra import SCORED, diagonals
 from .threads import own_threads
 from .track import Outcome, Reason, Settings, Track
+from .verdict import Verdict
 
 _AMPLE = 60.0  # seconds; a shorter recording also learns from the model that it is given
-
-
-@dataclass
-class _Verdict:
-    """The missing samples, as they are sorted into repaired and unrepaired."""
-
-    max_error: float | None
-    unrepaired: dict[Reason, Runs] = field(default_factory=dict)
-    judged: list[tuple[Runs, np.ndarray]] = field(default_factory=list)
-
-    def refuse(self, reason: Reason, runs: Runs) -> None:
-        if runs:
-            self.unrepaired[reason] = self.unrepaired.get(reason, Runs()) | runs
-
-    def judge(self, runs: Runs, error: np.ndarray) -> None:
-        good = error <= (np.inf if self.max_error is None else self.max_error)
-        self.refuse(Reason.HIGH_ERROR, runs[~good])
-        self.judged.append((runs[good], error[good]))
-
-    def repaired(self) -> Runs:
-        return Runs.union(*(runs for runs, _ in self.judged))
-
-    def errors(self, repaired: Runs) -> np.ndarray:
-        """Return an error for each run; where judgements overlap, the worst."""
-        result = np.zeros(len(repaired))
-        for runs, error in self.judged:
-            np.maximum.at(result, repaired.locate(runs.channel, runs.start), error)
-        return result
 
 
 def mend(
@@ -68,19 +41,19 @@ def mend(
         seconds = SECONDS if live.missing else SECONDS / 2 if track.missing else 30
         live = replace(live, avoid=live.avoid | gaps)
         sample = draw_sample(live, seconds) if len(known) else None
-        verdict = _Verdict(settings.max_error)
+        verdict = Verdict(settings.max_error)
         null = sample.null_space() if sample else None
         rank = len(known) - (0 if null is None else len(null))
         none = np.empty(0)
         outcome = Outcome(Runs(), none, {}, None, (), rank, known[:0], none, none, True)
         if track.missing and not settings.prior:
-            outcome = _as_published(track, settings, verdict, outcome, progress)
+            outcome = complete_track(track, settings, verdict, outcome, progress)
         elif track.missing and sample:
             verdict.refuse(Reason.LONG_GAP, track.missing & gaps.on(np.arange(track.n_channels)))
             job = _Job(track, live, known, gaps, settings, model)
             outcome = job.run(sample, verdict, outcome, progress)
         left = track.missing - outcome.repaired
-        verdict.refuse(Reason.UNKNOWN_CHANNEL, left - Runs.union(*verdict.unrepaired.values()))
+        verdict.refuse(Reason.UNKNOWN_CHANNEL, left)
         if left:
             bridge_track(track, left)
         std = none if settings.uncertainty and outcome.std is None else outcome.std
@@ -100,14 +73,15 @@ class _Job:
     model: Model | None
 
     def run(
-        self, sample: Sample, verdict: _Verdict, outcome: Outcome, progress: Progress | None
+        self, sample: Sample, verdict: Verdict, outcome: Outcome, progress: Progress | None
     ) -> Outcome:
         track, live, known, gaps = self.track, self.live, self.known, self.gaps
         rng = np.random.default_rng(self.settings.random_state)
         prior, level = self._learn(sample, rng)
         fillable = track.missing - verdict.unrepaired.get(Reason.LONG_GAP, Runs())
         partial = fillable.take(known)
-        loader, expectation, low_rank = Loader(live, level), Expectation(live, prior), None
+        loader = Loader(live, level, np.sqrt(diagonals(prior.covariance).sum(0)))
+        expectation, low_rank = Expectation(live, prior), None
         error = expectation.of(partial, gaps, rng)
         if partial and (self.settings.method, self.settings.rank) != ("tucker", "auto"):
             block = largest(plan(live, partial.shared(), gaps))
@@ -174,33 +148,3 @@ class _Job:
             return feasible(method, shape, low_rank.rank)
         soft = rank if method == "tucker" else rank[::2]
         return feasible(method, shape, soft if isinstance(given, str) else given)
-
-
-def _as_published(
-    track: Track, settings: Settings, verdict: _Verdict, outcome: Outcome, progress: Progress | None
-) -> Outcome:
-    blocks = [b for b in published.tensors(track) if b.mask(track.missing, track.n_channels).any()]
-    parts = []
-    for block in blocks:
-        parts.append(published.complete_block(track, block, settings))
-        runs = Runs.from_mask(parts[-1].filled, block.spans[0, 0])
-        verdict.judge(runs, parts[-1].error[runs.channel])
-        if progress:
-            progress(len(parts), len(blocks))
-    ledger = Ledger(track, verdict.repaired(), settings.uncertainty, None)
-    verdict.refuse(
-        Reason.UNOBSERVED_SLICE,
-        track.missing - ledger.repaired - verdict.unrepaired.get(Reason.HIGH_ERROR, Runs()),
-    )
-    for part in parts:
-        data, changed = part.block.read(track), part.block.mask(ledger.repaired, track.n_channels)
-        data[changed] = part.values[changed[part.filled]]
-        std = (part.error * part.rms).repeat(changed.sum(1))
-        ledger.store(part.block, np.arange(track.n_channels), data, changed, std)
-    fits = [part.completion for part in parts if part.completion]
-    outcome = replace(outcome, repaired=ledger.repaired, std=ledger.std)
-    if not fits:
-        return outcome
-    rank = tuple(np.max([fit.rank for fit in fits], axis=0).tolist())
-    history = max((fit.loss for fit in fits), key=len)
-    return replace(outcome, rank=rank, history=history, converged=all(f.converged for f in fits))

@@ -57,6 +57,12 @@ class Prior:
         """How many samples the penalty reaches to either side."""
         return self.filters.shape[1] - 1
 
+    @property
+    def surprise(self) -> float:
+        """The entropy of one sample, up to a constant; it falls as the prior sharpens."""
+        volume = np.linalg.slogdet(self.unmixing)[1] + np.log(self.filters[:, 0]).sum()
+        return float(-volume / len(self.filters))
+
     @cached_property
     def mixing(self) -> np.ndarray:
         """The channel factor, (channels, components)."""

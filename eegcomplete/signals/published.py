@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import pairwise
 
 import numpy as np
 
 from ..tensor import Completion, ConvergenceWarning, UndeterminedWarning, complete
 from .blocks import Block
+from .ledger import Ledger, Progress
 from .lowrank import feasible, hold_out, segment_length
 from .runs import Runs
 from .segments import fold, unfold
-from .track import Settings, Track
+from .track import Outcome, Reason, Settings, Track
+from .verdict import Verdict
 
 _VALUES = 1 << 22
 _MAX_ITER = 200
@@ -30,13 +33,41 @@ class Part:
     completion: Completion | None
 
 
-def tensors(track: Track) -> list[Block]:
+def complete_track(
+    track: Track, settings: Settings, verdict: Verdict, outcome: Outcome, progress: Progress | None
+) -> Outcome:
+    """Fill the track tensor by tensor, and return ``outcome`` with the results."""
+    blocks = [b for b in _tensors(track) if b.mask(track.missing, track.n_channels).any()]
+    parts = []
+    for block in blocks:
+        parts.append(_complete_block(track, block, settings))
+        runs = Runs.from_mask(parts[-1].filled, block.spans[0, 0])
+        verdict.judge(runs, parts[-1].error[runs.channel])
+        if progress:
+            progress(len(parts), len(blocks))
+    ledger = Ledger(track, verdict.repaired(), settings.uncertainty, None)
+    verdict.refuse(Reason.UNOBSERVED_SLICE, track.missing - ledger.repaired)
+    for part in parts:
+        data, changed = part.block.read(track), part.block.mask(ledger.repaired, track.n_channels)
+        data[changed] = part.values[changed[part.filled]]
+        std = (part.error * part.rms).repeat(changed.sum(1))
+        ledger.store(part.block, np.arange(track.n_channels), data, changed, std)
+    fits = [part.completion for part in parts if part.completion]
+    outcome = replace(outcome, repaired=ledger.repaired, std=ledger.std)
+    if not fits:
+        return outcome
+    rank = tuple(np.max([fit.rank for fit in fits], axis=0).tolist())
+    history = max((fit.loss for fit in fits), key=len)
+    return replace(outcome, rank=rank, history=history, converged=all(f.converged for f in fits))
+
+
+def _tensors(track: Track) -> list[Block]:
     """Cut the track into tensors of whole segments; joined recordings are kept apart."""
     length = segment_length(track)
     size = max(_VALUES // (track.n_channels * length), 2) * length
     borders = np.r_[0, [] if track.epoch else track.breaks, track.n_times].astype(int)
     blocks = []
-    for first, last in zip(borders[:-1], borders[1:], strict=True):
+    for first, last in pairwise(borders):
         segments = np.arange(first, last, length)
         starts = [part[0] for part in np.array_split(segments, -(-(last - first) // size))]
         for start, stop in zip(starts, [*starts[1:], last], strict=True):
@@ -44,7 +75,7 @@ def tensors(track: Track) -> list[Block]:
     return blocks
 
 
-def complete_block(track: Track, block: Block, settings: Settings) -> Part:
+def _complete_block(track: Track, block: Block, settings: Settings) -> Part:
     """Complete a block, and judge it by a second fit with more samples hidden."""
     length, n_channels = segment_length(track), track.n_channels
     avoided = block.mask(track.avoid, 1)
@@ -80,13 +111,13 @@ def _complete(
         rank = feasible(settings.method, tensor[kept].shape, rank)
     with warnings.catch_warnings():
         # The outcome reports both: as `converged`, and as the held-out error.
-        warnings.simplefilter("ignore", (ConvergenceWarning, UndeterminedWarning))  # type: ignore[arg-type]
+        warnings.simplefilter("ignore", ConvergenceWarning)
+        warnings.simplefilter("ignore", UndeterminedWarning)
         completion = complete(
             tensor[kept],
             method=settings.method,
             rank=rank,
             max_iter=_MAX_ITER,
-            tol=1e-4,
             random_state=settings.random_state,
         )
     tensor[kept] = completion.tensor

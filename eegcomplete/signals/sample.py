@@ -81,14 +81,17 @@ def draw_sample(track: Track, seconds: float, length: int | None = None) -> Samp
         data[:, index] = track.read(start, start + length)
         missing[:, index] = track.unknown.to_mask(track.n_channels, start, start + length)
     data[missing] = 0
-    sums, counts = data.sum(2), length - missing.sum(2)
+    # Slow waves are shared, so levels agree best if they all come from the same, whole windows.
+    counts = length - missing.sum(2)
+    weight = counts.min(0) / length + 0.02
+    sums, counts = data.sum(2) * weight, counts * weight
     # Joined recordings each have their own offsets; epochs share theirs.
     part = np.searchsorted([] if track.epoch else track.breaks, starts, "right")
     together = part[:, None] == part
-    data -= (sums @ together / (counts @ together).clip(1))[..., None]
+    data -= (sums @ together / (counts @ together).clip(1e-9))[..., None]
     flat = data.reshape(len(data), -1)
     bridge(flat, missing.reshape(flat.shape), np.full(len(starts), length))
-    return Sample(data, missing, sums.sum(1) / counts.sum(1).clip(1))
+    return Sample(data, missing, sums.sum(1) / counts.sum(1).clip(1e-9))
 
 
 def _candidates(track: Track, length: int) -> np.ndarray:

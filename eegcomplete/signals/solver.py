@@ -62,10 +62,10 @@ class Solver:
         self._packets = Packets(prior, line, times, near, index) if len(times) else None
         self._groups = self._group(laid, index)
         self._hessians = [self._tucker.hessian(group.rows) for group in self._groups]
-        self._local = preconditioner(prior, line, runs, laid.all(0), packets)
+        self._local = preconditioner(prior, line, runs, np.all(laid, axis=0), packets)
         inward = np.arange(prior.order)
         edges = np.concatenate([line.starts[:, None] + inward, line.stops[:, None] - 1 - inward])
-        self._edges = edges[laid.any(0)[edges].any(1)]
+        self._edges = edges[np.any(laid, axis=0)[edges].any(1)]
         unknowns = index[:, self._edges].ravel()
         self._edge_places = np.flatnonzero(unknowns >= 0)
         self._edge_unknowns = unknowns[self._edge_places]

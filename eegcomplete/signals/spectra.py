@@ -33,11 +33,13 @@ def narrow_covariances(
     n_channels, n_windows, length = windows.shape
     taper = np.hanning(length + 2)[1:-1]
     taper *= np.sqrt(2 / length / (taper @ taper) / weights.sum())
-    edges = np.searchsorted(rfftfreq(length, 1 / sfreq), np.r_[_NARROW, np.inf])
+    # An amplifier's drift would leak through the taper, so each window loses its straight line.
+    trends = np.linalg.qr(np.vander(np.arange(length) - (length - 1) / 2, 2))[0]
+    edges = rfftfreq(length, 1 / sfreq).searchsorted(np.append(_NARROW, np.inf))
     used = np.flatnonzero(np.diff(edges))
 
     def total(some: slice) -> np.ndarray:
-        centred = windows[:, some] - windows[:, some].mean(2, keepdims=True)
+        centred = windows[:, some] - windows[:, some] @ trends @ trends.T
         centred *= np.sqrt(weights[some, None]) * taper
         parts = rfft(centred).view(float)
         bands = (parts[..., 2 * edges[i] : 2 * edges[i + 1]].reshape(n_channels, -1) for i in used)

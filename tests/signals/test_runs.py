@@ -19,3 +19,14 @@ def test_runs_agree_with_masks(seed):
     assert x.take([4, 2, 0, 1, 3]).put([4, 2, 0, 1, 3]) == x
     assert x.shared(3).on([0, 1]) == of(np.tile(a.sum(0) >= 3, (2, 1)))
     assert Runs.of(np.nonzero(a)[0], np.nonzero(a)[1], np.nonzero(a)[1] + 1) == x
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_windows_and_pieces(seed):
+    mask = np.random.default_rng(seed).random((3, 40)) < 0.6
+    runs, start, breaks = Runs.from_mask(mask), np.arange(30), np.array([0, 9, 10, 25])
+    counts = [mask[:, first : first + 7].sum(1) for first in start]
+    assert np.array_equal(runs.count_in(3, start, start + 7).T, counts)
+    channel, first, last = runs.cut(breaks)
+    assert Runs.of(channel, first, last) == runs
+    assert not ((first[:, None] < breaks) & (breaks < last[:, None])).any()
