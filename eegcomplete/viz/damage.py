@@ -11,8 +11,9 @@ from matplotlib.ticker import MaxNLocator
 
 from ..recordings.layout import Layout
 from ..recordings.log import RepairLog
-from .reading import check_log, unrepaired
-from .style import REPAIRED, UNREPAIRED, drawing, legend, literal
+from ..signals.runs import Runs
+from .reading import check_log, kept, unrepaired
+from .style import FAINT, REPAIRED, UNREPAIRED, drawing, legend, literal
 
 _COLUMNS = 500  # fewer than the pixels, so that none is skipped
 _PALEST = 0.3  # the shade of one lost sample, which must show in an hour
@@ -41,11 +42,11 @@ def plot_damage(log: RepairLog, *, fig: Figure | None = None, show: bool = True)
     layout, rows = log.layout, log.rows
     edges = np.unique(np.linspace(0, layout.n_times, _COLUMNS + 1).astype(int))
     image, before = np.ones((len(rows), len(edges) - 1, 3)), np.zeros(len(rows))
-    label, extent = _time_axis(layout)
+    layers, (label, extent) = _layers(log), _time_axis(layout)
     height = 1.3 + min(0.25 * len(rows), 2 + 0.085 * len(rows), 13)
     with drawing(fig, height, show) as fig:
         left, right = fig.subplots(1, 2, sharey=True, width_ratios=[7, 1])
-        for runs, colour in ((log.filled, REPAIRED), (unrepaired(log), UNREPAIRED)):
+        for runs, colour in layers.values():
             counts = runs.take(rows).count_in(len(rows), edges[:-1], edges[1:])
             shade = _PALEST + (1 - _PALEST) * counts / np.diff(edges)
             image[counts > 0] = 1 - np.outer(shade[counts > 0], 1 - np.array(to_rgb(colour)))
@@ -61,8 +62,19 @@ def plot_damage(log: RepairLog, *, fig: Figure | None = None, show: bool = True)
         _name_rows(left, layout.names(rows))
         right.set(xlabel="Lost (%)", xlim=(0, before.max() or 1))
         right.tick_params(left=False)
-        legend(fig, {"Repaired": Patch(color=REPAIRED), "Still bad": Patch(color=UNREPAIRED)})
+        legend(fig, {name: Patch(color=colour) for name, (_, colour) in layers.items()})
     return fig
+
+
+def _layers(log: RepairLog) -> dict[str, tuple[Runs, str]]:
+    """Return sets of samples that do not overlap, with their colours; the last is drawn on top."""
+    layout, left = log.layout, unrepaired(log)
+    starts = np.arange(0, layout.n_times, layout.shape[-1])
+    dropped = layout.epochs(0, np.flatnonzero(~kept(log, starts))).on(log.rows)
+    layers = {"Repaired": (log.filled - dropped, REPAIRED)}
+    if dropped:
+        layers["Dropped epoch"] = dropped - left, FAINT
+    return layers | {"Still bad": (left, UNREPAIRED)}
 
 
 def _time_axis(layout: Layout) -> tuple[str, tuple[float, float]]:

@@ -17,6 +17,7 @@ from .style import FAINT, MEASURED, REPAIRED, UNREPAIRED, drawing, legend, liter
 
 _CHANNELS = 6
 _BRIEF, _AROUND_BRIEF, _AROUND_LONG = 0.1, 1.5, 6.0  # seconds: a gap, and the windows shown
+_REACH = 2.0  # how far from the middle the damage still sets the scale, in the signal's range
 _NINETY = 1.645  # standard deviations to each side of a 90% interval
 
 
@@ -29,6 +30,7 @@ def plot_traces(
     start: float | None = None,
     duration: float | None = None,
     epoch: int | None = None,
+    label: str = "Before",
     fig: Figure | None = None,
     show: bool = True,
 ) -> Figure:
@@ -48,6 +50,8 @@ def plot_traces(
         The window in seconds, as in ``inst.times``. By default, one with many repairs.
     epoch : int, optional
         For Epochs, an index into the input. By default, an epoch with many repairs.
+    label : str
+        What the legend calls ``before``, such as "Truth".
     fig, show
         As in :func:`plot_damage`.
 
@@ -75,7 +79,7 @@ def plot_traces(
         entries: dict[str, Artist] = {}
         panels = fig.subplots(len(rows), sharex=True, squeeze=False)[:, 0]
         for axes, name, channel in zip(panels, layout.names(rows), channels, strict=True):
-            entries |= _draw(axes, times, *channel)
+            entries |= _draw(axes, times, literal(label), *channel)
             axes.set_ylabel(f"{literal(name)}\n(\N{MICRO SIGN}V)", rotation=0, ha="right", y=0.3)
         panels[-1].set_xlabel(f"Time in epoch {number} (s)" if layout.epoch else "Time (s)")
         fig.align_ylabels()
@@ -130,6 +134,7 @@ def _interest(log: RepairLog, rows: np.ndarray, start: Any, stop: Any) -> np.nda
 def _draw(
     axes: Axes,
     times: np.ndarray,
+    label: str,
     old: np.ndarray,
     new: np.ndarray,
     std: np.ndarray,
@@ -148,11 +153,13 @@ def _draw(
             low, high = fill - _NINETY * std, fill + _NINETY * std
             band = axes.fill_between(times, low, high, color=REPAIRED, alpha=0.25, lw=0)
             entries["90% interval"] = band
-    # The scale is fixed before the damage is drawn, which may be a thousand times the signal.
-    axes.set_ylim(axes.get_ylim())
     if np.isfinite(old[filled | left]).any():
         damage = np.where(joined | left, old, np.nan)
-        (entries["Before"],) = axes.plot(times, damage, color=FAINT, lw=0.8, zorder=2)
+        bottom, top = axes.get_ylim()
+        reach = np.nanmax(np.abs(damage - (bottom + top) / 2)) / (top - bottom)
+        if reach > _REACH and not left.all():
+            axes.set_ylim(bottom, top)  # an artefact would flatten the signal
+        (entries[label],) = axes.plot(times, damage, color=FAINT, lw=0.8, zorder=2)
     if left.any():
         full = axes.get_xaxis_transform()
         entries["Still bad"] = axes.fill_between(

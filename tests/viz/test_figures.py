@@ -31,6 +31,13 @@ def test_the_map_shows_each_loss_where_it_is(repaired, name):
     assert np.flatnonzero((row < 1).any(1)).tolist() == [*range(125, 175), *range(375, 400)]
 
 
+def test_the_map_greys_a_dropped_epoch(repaired_epochs):
+    fig = viz.plot_damage(repaired_epochs[2], fig=Figure())
+    shades = fig.axes[0].images[0].get_array()[0, [55, 70, 80]]
+    np.testing.assert_allclose(shades, [*map(to_rgb, (UNREPAIRED, FAINT, "white"))], atol=1e-9)
+    assert "Dropped epoch" in labels(fig)
+
+
 def test_one_sample_shows_in_a_week(repaired):
     log = repaired[2]
     layout = replace(log.layout, shape=(8, 7 * 86400 * 100))
@@ -61,6 +68,15 @@ def test_the_default_window_holds_the_span_and_damage_does_not_set_the_scale(rep
     assert start <= 5 < 7 <= stop + 0.02
     assert max(axes.get_ylim()[1] for axes in fig.axes) < 1000
     assert "Before" in labels(fig)
+
+
+def test_a_truth_near_the_fill_is_shown_whole(repaired):
+    _, after, log = repaired
+    truth = after.copy().apply_function(lambda x: 2 * x - x[:300].mean(), picks="Pz")
+    fig = viz.plot_traces(truth, after, log, picks="Pz", start=0, label="Truth", fig=Figure())
+    values, (bottom, top) = line(fig.axes[0], FAINT)[1], fig.axes[0].get_ylim()
+    assert bottom < values.min() < values.max() < top
+    assert "Truth" in labels(fig)
 
 
 def test_traces_find_their_epoch_after_one_was_dropped(repaired_epochs):

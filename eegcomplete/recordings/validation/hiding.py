@@ -14,7 +14,9 @@ from ...signals.track import Track
 BRIEF = 0.1  # seconds; a longer loss is a span
 _LASTING = 0.25  # the share of the recording from which a span is a dying electrode
 # The real damage stays, so little is added to it: more would make the repair look worse than it is.
-_ADDED, _STAND_INS = 0.05, (0.05, 0.1)
+_ADDED = {"spans": 0.05, "packets": 0.05, "scattered": 0.02}  # shares of the good samples
+_STAND_INS = (0.05, 0.1)  # the least and the largest share of the channels
+_STRAY = 0.1
 _COPIES = 16
 
 
@@ -41,14 +43,17 @@ class Pattern:
         return runs.put(rows) - unusable
 
     def _copies(self, shapes: Runs, part: Track, unusable: Runs, rng: np.random.Generator) -> Runs:
-        budget = _ADDED * len(np.unique(shapes.channel)) * part.n_times
+        good = part.n_times - unusable.count(part.n_channels)[np.unique(shapes.channel)]
+        budget = _ADDED[self.kind] * good.sum()
         hidden, step = Runs(), part.epoch or 1
         for copy in range(2 * _COPIES):
-            wanted = budget - hidden.length.sum()
+            wanted = budget - _size(hidden)
             if wanted <= 0.1 * budget or (copy == _COPIES and hidden):
                 break
             # A loss keeps its latency, unless every epoch lacks that one.
             moved = _moved(shapes, part.n_times, step if copy < _COPIES else 1, rng)
+            if self.kind == "spans":
+                moved = _uncrowded(moved, part.missing[~_lasting(part.missing, part)] | hidden, rng)
             hidden |= _thinned(moved, wanted, self.kind != "scattered", rng) - unusable
         return hidden
 
@@ -57,7 +62,7 @@ def own_patterns(track: Track, gaps: Runs) -> list[Pattern]:
     """Sort a track's damage by shape. ``gaps`` are the times that no repair would fill."""
     rows = np.flatnonzero(known_channels(track))
     lost = (track.missing - gaps.on(rows)).take(rows).put(rows)
-    lasting = lost.length >= max(_LASTING * track.n_times, track.samples(10))
+    lasting = _lasting(lost, track)
     brief = lost.length <= track.samples(BRIEF)
     # A channel cannot lose its good part too, so others stand in for one that is out for long.
     stand_ins: dict[str, int] = {
@@ -69,16 +74,23 @@ def own_patterns(track: Track, gaps: Runs) -> list[Pattern]:
         for kind, number in stand_ins.items()
         if number
     ]
-    if spans := lost[~lasting & ~brief]:
-        patterns.append(Pattern("spans", shapes=spans))
-    if short := lost[brief]:
-        packets = lost.shared(3 * len(rows) // 4 + 1)
-        packets = packets[packets.length <= track.samples(BRIEF)].on(rows)
-        together = (short & packets).length.sum() > short.length.sum() / 2
-        patterns.append(
-            Pattern("packets", shapes=packets) if together else Pattern("scattered", shapes=short)
-        )
-    return patterns
+    shapes = {"spans": lost[~lasting & ~brief], "scattered": lost[brief]}
+    packets = lost.shared(3 * len(rows) // 4 + 1)
+    packets = packets[packets.length <= track.samples(BRIEF)].on(rows)
+    if _size(lost[brief] & packets) > _size(lost[brief]) / 2:
+        patterns.append(Pattern("packets", shapes=packets))
+        del shapes["scattered"]
+    # By chance, a few spans are short and a few scattered losses are long.
+    least = _STRAY * sum(map(_size, shapes.values()))
+    return patterns + [Pattern(k, shapes=runs) for k, runs in shapes.items() if _size(runs) > least]
+
+
+def _size(runs: Runs) -> int:
+    return int(runs.length.sum())
+
+
+def _lasting(runs: Runs, track: Track) -> np.ndarray:
+    return runs.length >= min(max(_LASTING * track.n_times, track.samples(10)), track.n_times)
 
 
 def _moved(shapes: Runs, n_times: int, step: int, rng: np.random.Generator) -> Runs:
@@ -87,6 +99,16 @@ def _moved(shapes: Runs, n_times: int, step: int, rng: np.random.Generator) -> R
     near = shapes[(shapes.start >= first) & (shapes.start < first + n_times)]
     start = (near.start + step * rng.integers(n_times // step)) % n_times
     return Runs.of(near.channel, start, np.minimum(start + near.length, n_times))
+
+
+def _uncrowded(runs: Runs, lost: Runs, rng: np.random.Generator) -> Runs:
+    """Shrink each cluster by the channels ``lost`` where it lands, to no less than one run."""
+    order = np.lexsort((rng.random(len(runs)), runs.start))
+    start, middle = runs.start[order], (runs.start + runs.length // 2)[order]
+    place = np.arange(len(runs)) - np.searchsorted(start, start)
+    behind = np.searchsorted(start, start, "right") - np.arange(len(runs))
+    begun, ended = (np.searchsorted(np.sort(t), middle, "right") for t in (lost.start, lost.stop))
+    return runs[np.sort(order[(place == 0) | (behind > begun - ended)])]
 
 
 def _thinned(runs: Runs, wanted: float, clusters: bool, rng: np.random.Generator) -> Runs:

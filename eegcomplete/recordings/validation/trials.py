@@ -27,9 +27,8 @@ from .hiding import BRIEF, Pattern, own_patterns
 from .result import Score, Validation
 from .scoring import BANDS, Scorer, Tally, median
 
-_METHODS = ("tucker", "tt")
 _USUAL = ("spans", "packets", "dead")
-_TOO_FEW = "there are too few good samples to hide"
+_TOO_FEW = "too few samples are good and outside BAD_ annotations"
 _WHY_NOT = {
     Reason.LONG_GAP: "too many channels would be lost for longer than max_gap",
     Reason.UNKNOWN_CHANNEL: "a channel without good data needs positions (set_montage) and three "
@@ -42,6 +41,7 @@ def validate(
     kind: str | Sequence[str] | None = None,
     *,
     share: float | None = None,
+    method: str | Sequence[str] = ("tucker", "tt"),
     missing: Any = None,
     picks: Any = None,
     detect: Any = DETECT,
@@ -70,6 +70,8 @@ def validate(
         the shapes of the recording's own damage; if it has none, spans, packets and dead channels.
     share : float, optional
         With ``kind``, the share of samples or channels to hide.
+    method : str or list of str
+        "tucker", "tt" or both. TT takes most of the time.
     missing, picks, detect, annotations, events, tmin, tmax, max_gap, fill
         As in :func:`repair`.
     duration : float
@@ -93,6 +95,7 @@ def validate(
     settings = options.checked(
         max_gap=max_gap, max_error=None, fill=fill, random_state=random_state
     )
+    methods = [options.checked(method=name).method for name in _listed(method)]
     named = _named(kind, share)
     _check_extent(duration, repeats)
     with mne.use_log_level(verbose):
@@ -106,7 +109,7 @@ def validate(
             track = found.track(samples, ch_type)
             gaps = beyond_repair(track, settings.max_gap)
             part = excerpt(replace(track, avoid=track.avoid | gaps), duration, epochs)
-            bench = _Bench(part, ch_type, layout.names(rows), settings, repeats)
+            bench = _Bench(part, ch_type, layout.names(rows), settings, methods, repeats)
             tried = bench.run(named or own_patterns(track, gaps))
             own, used = own or bool(tried and not named), max(used, part.n_times)
             scores += tried if tried or named else bench.run([*map(Pattern, _USUAL)])
@@ -118,13 +121,17 @@ def validate(
     return Validation(tuple(scores), _title(layout, used, own), tuple(notes))
 
 
+def _listed(choice: Any) -> list[Any]:
+    return list(choice) if isinstance(choice, list | tuple) and choice else [choice]
+
+
 def _named(kind: Any, share: Any) -> list[Pattern]:
     if kind is None:
         if share is not None:
             raise ValueError("share needs a kind of damage, such as kind='spans'.")
         return []
-    kinds = list(kind) if isinstance(kind, list | tuple) else [kind]
-    if not kinds or not all(isinstance(name, str) and name in KINDS for name in kinds):
+    kinds = _listed(kind)
+    if not all(isinstance(name, str) and name in KINDS for name in kinds):
         raise ValueError(f"kind must be one or several of {', '.join(KINDS)}; got {kind!r}.")
     return [Pattern(name, share) for name in dict.fromkeys(kinds)]
 
@@ -149,10 +156,16 @@ class _Bench:
     """The trials on one electrode type's excerpt."""
 
     def __init__(
-        self, part: Track, ch_type: str, names: tuple[str, ...], settings: Settings, repeats: int
+        self,
+        part: Track,
+        ch_type: str,
+        names: tuple[str, ...],
+        settings: Settings,
+        methods: list[str],
+        repeats: int,
     ) -> None:
         self.part, self.ch_type, self.names = part, ch_type, names
-        self.settings, self.repeats = settings, repeats
+        self.settings, self.methods, self.repeats = settings, methods, repeats
         self.notes: list[str] = []
         self.obstacle = _TOO_FEW
         self.data, unknown = part.read(0, part.n_times), self._mask(part.unknown)
@@ -185,7 +198,7 @@ class _Bench:
             return
         part = replace(self.part, missing=self.part.missing | hidden)
         damaged = np.where(self._mask(hidden), np.nan, self.data)
-        ours = {method: self._repair(part, damaged.copy(), method) for method in _METHODS}
+        ours = {method: self._repair(part, damaged.copy(), method) for method in self.methods}
         for _, outcome in ours.values():
             for reason, runs in outcome.unrepaired.items():
                 if runs & hidden:
@@ -243,9 +256,13 @@ def _classical(
 ) -> Iterator[tuple[str, np.ndarray]]:
     """Yield the classical fills that reach most of the hidden samples, patched by simpler ones."""
     wanted = unknown & hidden.any(1, keepdims=True)
-    fills = {"spline": classical.spline(data, unknown, part.positions)}
+    # Joined or distant stretches of a Raw each have their own offsets.
+    cuts = part.breaks[:0] if part.epoch else part.breaks
+    stretches = zip(np.split(data, cuts, 1), np.split(unknown, cuts, 1), strict=True)
+    fills = {"spline": np.hstack([classical.spline(*some, part.positions) for some in stretches])}
     # Nobody would draw a cubic through a long gap, where it swings far beyond the signal.
-    brief = np.median(Runs.from_mask(hidden).length) <= part.samples(BRIEF)
+    lengths = Runs.from_mask(hidden).length
+    brief = np.average(lengths <= part.samples(BRIEF), weights=lengths) > 0.9
     for curve in ("linear", "cubic") if brief else ("linear",):
         fills[curve] = classical.in_time(data, wanted, curve, breaks=part.breaks)
     line = fills["linear"]

@@ -31,7 +31,7 @@ def test_each_kind_of_damage_is_recognised_and_copied_onto_good_samples(kind):
     hidden = hide(damaged)
     assert list(hidden) == [kind]
     assert not hidden[kind] & damaged.missing
-    assert 0.01 < hidden[kind].length.sum() / (16 * 6000) < 0.15
+    assert 0.005 < hidden[kind].length.sum() / (16 * 6000) < 0.15
 
 
 def test_a_cluster_is_copied_whole_from_anywhere_in_a_long_recording():
@@ -40,6 +40,13 @@ def test_a_cluster_is_copied_whole_from_anywhere_in_a_long_recording():
     assert set(hidden.channel) == {3, 4}
     assert hidden.take([3]) == hidden.take([4])
     assert np.median(hidden.length) == 80
+
+
+def test_a_cluster_is_not_piled_on_another():
+    lost = np.random.default_rng(0).random((60, 16)).argsort(1) < 4
+    damaged = track(Runs.from_mask(lost.T.repeat(100, axis=1)), epoch=100)
+    added = hide(damaged)["spans"].to_mask(16, 0, 6000).sum(0)
+    assert np.median(added[added > 0]) == 1
 
 
 def test_a_loss_keeps_its_latency_unless_every_epoch_has_it():

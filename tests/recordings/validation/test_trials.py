@@ -83,6 +83,14 @@ def test_a_long_recording_is_repaired_in_a_bounded_part(make_raw, monkeypatch):
     assert "20.0 of 200.0 s" in result.title
 
 
+def test_the_spline_is_not_blamed_for_the_offsets_of_joined_runs(make_raw):
+    moved = make_raw(random_state=1)
+    moved[:, :] = moved.get_data() + np.linspace(0, 0.05, 16)[:, None]
+    result = validate(mne.concatenate_raws([make_raw(), moved]), "spans", method="tucker")
+    assert {method for _, method in rows(result)} == {"tucker", "spline", "linear"}
+    assert result.score("spline").error < 0.8
+
+
 def test_each_type_is_scored_apart(make_raw):
     raw = make_raw(n_channels=8)
     raw.set_channel_types(dict.fromkeys(raw.ch_names[:4], "ecog"))
@@ -115,6 +123,7 @@ def test_one_channel_and_an_evoked_are_scored_where_they_can_be(make_raw, make_e
         ({"kind": "spans", "share": 20}, "between 0 and 1"),
         ({"duration": 0}, "duration"),
         ({"repeats": 0}, "repeats"),
+        ({"method": ["tucker", "spline"]}, "method must be"),
         ({"fill": "zeros"}, "fill"),
     ],
 )
