@@ -89,10 +89,10 @@ for number, name in enumerate(bads):
 mended, log = eegcomplete.repair(marked)
 print(log)
 
-fig = viz.plot_traces(truth, mended, log, picks=bads[:3], start=4, duration=6)
+fig = viz.plot_traces(truth, mended, log, picks=bads[:3], start=4, duration=6, label="Truth")
 
 # %%
-# Grey is the truth that was hidden. The annotations have gone, so epoching keeps these trials.
+# The annotations have gone, so epoching keeps these trials.
 #
 # Learn a dead channel from another run
 # -------------------------------------

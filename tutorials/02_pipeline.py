@@ -99,7 +99,7 @@ ica.fit(filtered, picks="eeg", decim=2)
 front = max(log.rows, key=lambda row: filtered.info["chs"][row]["loc"][1])  # it sees the blinks
 _, scores = ica.find_bads_eog(filtered, ch_name=filtered.ch_names[front])
 ica.exclude = [abs(scores).argmax()]
-fig = ica.plot_components(range(6), ncols=6)  # the grey title is the blink's
+fig = ica.plot_components(ncols=6)  # the grey title is the blink's
 
 cleaned = ica.apply(filtered.copy())
 

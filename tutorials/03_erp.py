@@ -111,7 +111,4 @@ for name in ("Interpolate", "Repair"):
 
 worst = hit.sum(axis=1).argmax()
 picks = [truth.ch_names[row] for row in np.flatnonzero(hit[worst])]
-fig = viz.plot_traces(truth, repaired, log, picks=picks, epoch=log.selection[worst])
-
-# %%
-# Grey is the trial as it was before we added the pops.
+fig = viz.plot_traces(truth, repaired, log, picks=picks, epoch=log.selection[worst], label="Truth")

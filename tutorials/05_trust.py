@@ -32,7 +32,7 @@ else:
     else:
         print("Simulated EEG")
         truth = datasets.simulate(120, sfreq=160)
-    raw, _ = datasets.damage(truth, {"spans": 0.05, "dead": 0.03})
+    raw, _ = datasets.damage(truth, {"spans": 0.1, "dead": 0.03})
 
 repaired, log = eegcomplete.repair(raw, uncertainty=True)
 
@@ -47,12 +47,13 @@ fig = viz.plot_error(log, raw.info)
 
 # %%
 # With ``uncertainty=True``, ``log.std`` holds each repaired sample's standard deviation. This
-# is the hardest channel. Grey is the truth that we hid; it should lie within the band about nine
-# times in ten.
+# is the hardest channel. The truth that we hid should lie within the band about nine times in ten.
 
 in_part = {name: error for name, error in log.expected_error.items() if name not in log.rebuilt}
 hardest = sorted(in_part, key=in_part.get)[-3:]
-fig = viz.plot_traces(truth, repaired, log, picks=hardest[-1], duration=3)
+fig = viz.plot_traces(
+    truth, repaired, log, picks=hardest[-1], duration=3, label="Before" if FILE else "Truth"
+)
 
 # %%
 # Test it
@@ -61,7 +62,7 @@ fig = viz.plot_traces(truth, repaired, log, picks=hardest[-1], duration=3)
 # the shapes of the recording's own damage, repairs them, and compares with what was measured. It
 # scores the classical methods on the same samples.
 
-result = eegcomplete.validate(raw, duration=60, repeats=1)  # less than the defaults, to be quick
+result = eegcomplete.validate(raw, method="tucker", repeats=1)  # more repeats are steadier
 print(result)
 fig = viz.plot_validation(result)
 
@@ -84,8 +85,8 @@ drawn, drawn_log = eegcomplete.repair(raw, fill="draw")
 fig = viz.plot_spectra(drawn, drawn_log, picks=hardest)
 
 # %%
-# Neither fill suits connectivity, since both are computed from the other channels: see
-# :doc:`/limits`. ``log.repaired`` is the mask of the samples to leave out of such an analysis.
+# Some analyses suit neither fill: see :doc:`/limits`. ``log.repaired`` is the mask of the samples
+# to leave out of them.
 #
 # Write it down
 # -------------
