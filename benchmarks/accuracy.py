@@ -6,7 +6,8 @@ EEGCOMPLETE_DATA names the data folder. Samples are hidden before any filter, in
 minutes of each continuous recording. The error is the RMS error of a hidden sample over its
 channel's RMS, both from 1 to 40 Hz. The classical method is whichever did best on that very case:
 the spherical spline, a linear, cubic or PCHIP curve in time, or the channel's mean. The summary
-gives geometric means over recordings. "dead+run" repairs with a model of another run.
+gives geometric means over recordings. "dead+run" repairs with a model of another run. The P300
+data have an average reference and a noisy Cz, which the spline spreads to its neighbours.
 """
 
 import argparse

@@ -45,14 +45,14 @@ def plot_error(
     worst = sorted(errors, key=errors.__getitem__, reverse=True)[:_BARS]
     top = next((top for top in (0.25, 0.5) if max(errors.values(), default=0) <= top), 1)
     scale = ScalarMappable(Normalize(0, top), colormaps["viridis_r"])
-    with drawing(fig, 4.6 if points else 1.0 + 0.2 * len(worst), show) as fig:
+    with drawing(fig, 4.8 if points else 1.0 + 0.2 * len(worst), show) as fig:
         if not errors:
             return say(fig, "Nothing was repaired.")
         if points:
             head, bars = fig.subplots(1, 2, width_ratios=[6, 5])
-            bars.set_box_aspect(0.1 + 0.05 * len(worst))
+            bars.set_box_aspect(0.1 + 0.04 * len(worst))
             legend(fig, _draw_head(head, points, errors, log.bads, scale))
-            fig.colorbar(scale, head.inset_axes((0.2, -0.06, 0.6, 0.03)), orientation="horizontal")
+            fig.colorbar(scale, ax=head, location="bottom", shrink=0.6, pad=0.01)
         else:
             bars = fig.subplots()
         values = np.array([errors[name] for name in worst])
@@ -109,6 +109,6 @@ def _draw_head(
             where = point.real, point.imag
             text = axes.annotate(literal(name), where, below, textcoords="offset points")
             text.set(ha="center", va="top", fontsize=7)
-    axes.set_aspect("equal")
+    axes.set_aspect("equal", "datalim")
     axes.set_axis_off()
     return entries

@@ -77,7 +77,8 @@ def _draw_bias(axes: Axes, scores: list[Score]) -> None:
     axes.axhline(0, color=FAINT, lw=0.8)
     for score in scores:
         bias = np.array([score.bias.get(band, np.nan) for band in BANDS])
-        axes.plot(bias.clip(max=1), ".-", color=_COLOURS[score.method], ms=4)
+        dashes = ".--" if score.method == "tt" else ".-"  # it often lies on Tucker
+        axes.plot(bias.clip(max=1), dashes, color=_COLOURS[score.method], ms=4)
         axes.plot(np.where(bias > 1, 1, np.nan), "^", color=_COLOURS[score.method], ms=6)
     axes.set_xticks(range(len(BANDS)), BANDS)
     axes.set(ylabel="Bias in power", xlim=(-0.3, len(BANDS) - 0.7))
