@@ -9,6 +9,7 @@ import numpy as np
 from scipy.fft import dct, idct
 
 from .estimate import Conditions, estimate
+from .outliers import Outliers
 from .prior import Prior
 from .reach import known_channels
 from .regression import mix_bands
@@ -22,6 +23,8 @@ SECONDS = 240.0  # the most that is learned from
 _NEGLIGIBLE = 1e-4  # a lost share that the first bridges cover well enough
 _BATCH = 1 << 19
 _ROUGH = 1e-2  # the tolerance of a fill that is only learned from
+
+Source = np.random.Generator | None  # of draws; without one, fills are means
 
 
 def fit(tracks: Sequence[Track], settings: Settings) -> tuple[Prior, np.ndarray]:
@@ -67,16 +70,27 @@ def learn(
         first = data.shape[1]
     _seed(data[:, :first], missing[:, :first], track.sfreq)
     prior = estimate(data[:, :first], conditions)
-    for count, rounds, settled, source in _schedule(lost, first, rng):
+    share, total = lost[:, :first].mean(), data.shape[1]
+    heavy = int(share > 0.15) + int(share > 0.35)
+
+    def improve(count: int, rounds: int, settled: float, source: Source) -> None:
+        nonlocal prior
         for _ in range(rounds):
             refill(prior, data[:, :count], missing[:, :count], source)
-            if evoked and source and count == data.shape[1]:
+            if evoked and source and count == total:
                 change = _shared_response(prior, data.mean(1), shared, lost) - shared
-                data -= change[:, None]
-                shared += change
+                data[:] -= change[:, None]
+                shared[:] += change
             last, prior = prior, estimate(data[:, :count], conditions, prior)
             if abs(last.surprise - prior.surprise) < settled:
                 break
+
+    if share >= _NEGLIGIBLE:
+        improve(first, 2, 0.05, None)
+        improve(first, 3 * heavy, 0.005, rng)
+    if lost.mean() >= _NEGLIGIBLE:
+        _hide_outliers(prior, data, missing)
+        improve(total, 4 if heavy else 1, 0.001, rng)
     return (prior if null is None else replace(prior, null=null)), shared
 
 
@@ -88,19 +102,12 @@ def _first_stage(lost: np.ndarray, seconds: float) -> int:
     return int(min(total, max(total // 4, covered, max(15, n_channels / 2) / seconds)))
 
 
-def _schedule(
-    lost: np.ndarray, first: int, rng: np.random.Generator
-) -> list[tuple[int, int, float, np.random.Generator | None]]:
-    """Return for each stage its windows, its most rounds, the change that ends it, and draws."""
-    total, share = lost.shape[1], lost[:, :first].mean()
-    if lost.mean() < _NEGLIGIBLE:
-        return []
-    heavy = int(share > 0.15) + int(share > 0.35)
-    return [
-        (first, 2 * int(share >= _NEGLIGIBLE), 0.05, None),
-        (first, 3 * heavy, 0.005, rng),
-        (total, 1 + 2 * heavy, 0.001, rng),
-    ]
+def _hide_outliers(prior: Prior, windows: np.ndarray, missing: np.ndarray) -> None:
+    """Count unmarked artifacts as missing, or they would pass for their channel's usual noise."""
+    n_channels, count, length = windows.shape
+    data, mask = windows.reshape(n_channels, -1), missing.reshape(n_channels, -1)
+    odd = Outliers(prior).find(data, mask, np.full(count, length), anywhere=True)
+    missing |= odd.to_mask(n_channels, 0, count * length).reshape(missing.shape)
 
 
 def _seed(windows: np.ndarray, missing: np.ndarray, sfreq: float) -> None:
@@ -125,15 +132,13 @@ def _seed(windows: np.ndarray, missing: np.ndarray, sfreq: float) -> None:
         scarce[row] = False
 
 
-def refill(
-    prior: Prior, windows: np.ndarray, missing: np.ndarray, rng: np.random.Generator | None
-) -> None:
+def refill(prior: Prior, windows: np.ndarray, missing: np.ndarray, rng: Source) -> None:
     """Fill the gaps of (channels, windows, times) roughly, in place; with ``rng``, by draws."""
     damaged = np.flatnonzero(missing.any((0, 2)))
     n_channels, _, length = windows.shape
     batches = np.array_split(damaged, max(1, round(len(damaged) * n_channels * length / _BATCH)))
 
-    def one(job: tuple[np.ndarray, np.random.Generator | None]) -> None:
+    def one(job: tuple[np.ndarray, Source]) -> None:
         batch, own = job
         mask = missing.take(batch, 1).reshape(n_channels, -1)
         data = windows.take(batch, 1).reshape(n_channels, -1)

@@ -9,7 +9,10 @@ import numpy as np
 
 from .blocks import Block
 from .bridge import bridge
+from .outliers import Outliers
+from .prior import Prior
 from .runs import Runs
+from .spectra import diagonals
 from .track import Track
 
 _BESIDE = 10.0  # seconds next to a long run that give its level
@@ -30,15 +33,16 @@ class Loader:
 
     ``level`` is the channels' mean as (channels, 1), or as (channels, epoch) with the response
     that the epochs share. A stretch of continuous data that has drifted from it, by more than
-    the ``spread`` of any channel, takes its own.
+    the usual RMS of any channel, takes its own.
     """
 
-    def __init__(self, track: Track, level: np.ndarray, spread: np.ndarray) -> None:
-        self.track, self._overall, self._spread = track, level, spread
+    def __init__(self, track: Track, level: np.ndarray, prior: Prior) -> None:
+        self.track, self._overall, self._outliers = track, level, Outliers(prior)
+        self._spread = np.sqrt(diagonals(prior.covariance).sum(0))
         self._mean = cache(self._read_mean)
 
     def load(self, block: Block, unknown: Runs) -> Loaded:
-        """Read a block, using none of the samples ``unknown``."""
+        """Read a block, using none of the samples ``unknown`` and no unmarked artifact."""
         original = block.read(self.track)
         missing = block.mask(unknown, len(original))
         if self.track.epoch:
@@ -47,6 +51,9 @@ class Loader:
             level = self._levels(block, original, missing)
         data = original - level
         bridge(data, missing, block.lengths)
+        if odd := self._outliers.find(data, missing, block.lengths, anywhere=False):
+            missing |= odd.to_mask(len(data), 0, data.shape[1])
+            bridge(data, missing, block.lengths)
         return Loaded(original, data, missing, np.broadcast_to(level, data.shape))
 
     def _levels(self, block: Block, data: np.ndarray, missing: np.ndarray) -> np.ndarray:

@@ -22,7 +22,7 @@ from .rebuild import Model, Rebuilder, regressions
 from .runs import Runs
 from .sample import Sample, draw_sample
 from .solver import TOLERANCE
-from .spectra import SCORED, diagonals
+from .spectra import SCORED
 from .threads import own_threads
 from .track import Outcome, Reason, Settings, Track
 from .verdict import Verdict
@@ -80,7 +80,7 @@ class _Job:
         prior, level = self._learn(sample, rng)
         fillable = track.missing - verdict.unrepaired.get(Reason.LONG_GAP, Runs())
         partial = fillable.take(known)
-        loader = Loader(live, level, np.sqrt(diagonals(prior.covariance).sum(0)))
+        loader = Loader(live, level, prior)
         expectation, low_rank = Expectation(live, prior), None
         error = expectation.of(partial, gaps, rng)
         if partial and (self.settings.method, self.settings.rank) != ("tucker", "auto"):

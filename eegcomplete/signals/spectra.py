@@ -34,7 +34,7 @@ def narrow_covariances(
     taper = np.hanning(length + 2)[1:-1]
     taper *= np.sqrt(2 / length / (taper @ taper) / weights.sum())
     # An amplifier's drift would leak through the taper, so each window loses its straight line.
-    trends = np.linalg.qr(np.vander(np.arange(length) - (length - 1) / 2, 2))[0]
+    trends = straight_lines(length)
     edges = rfftfreq(length, 1 / sfreq).searchsorted(np.append(_NARROW, np.inf))
     used = np.flatnonzero(np.diff(edges))
 
@@ -72,6 +72,11 @@ def scored_energy(data: np.ndarray, sfreq: float) -> np.ndarray:
     frequencies, (low, high) = rfftfreq(data.shape[1], 1 / sfreq), scored_band(sfreq)
     passed = rfft(data, norm="ortho")[:, (frequencies >= low) & (frequencies <= high)]
     return 2 * (np.abs(passed) ** 2).sum(1)
+
+
+def straight_lines(length: int) -> np.ndarray:
+    """Return an orthonormal basis of the straight lines, as (length, 2)."""
+    return np.linalg.qr(np.vander(np.arange(length) - (length - 1) / 2, 2))[0]
 
 
 def diagonals(matrices: np.ndarray) -> np.ndarray:

@@ -142,3 +142,13 @@ def test_a_bridge_is_straight_and_spares_finite_values(make_track):
     track = make_track(data, np.ones(data.shape, bool))
     bridge_track(track, track.missing)
     assert data.tolist() == [[1, 1, 2, 3, 4, 9, 9], [0] * 7]
+
+
+def test_an_artifact_that_nobody_marked_stays_out_of_the_fills(eeg, run):
+    missing, popped = damage("spans", 100), eeg[0].copy()
+    for epoch, row in enumerate(np.argmin(missing[:, ::500], axis=0)):
+        popped[row, 500 * epoch + 30 :][:70] += 5e-4 * np.exp(-np.arange(70) / 20)
+    filled = run(missing, popped, epoch=100)[0]
+    assert np.array_equal(filled[~missing], popped[~missing])
+    clean = error(run(missing, epoch=100)[0], eeg[0], missing)
+    assert error(np.where(missing, filled, eeg[0]), eeg[0], missing) < 1.15 * clean
