@@ -51,7 +51,7 @@ def summary(log: RepairLog) -> str:
 def html(log: RepairLog) -> str:
     """Return the summary as a table."""
     rows = "".join(
-        f'<tr><th style="text-align:left">{label}</th>'
+        f'<tr><th style="text-align:left;padding-right:1em;vertical-align:top">{label}</th>'
         f'<td style="text-align:left">{escape(text)}</td></tr>'
         for label, text in _facts(log)
     )

@@ -65,7 +65,7 @@ def estimate(windows: np.ndarray, conditions: Conditions, start: Prior | None = 
     blended = (1 - leaning) * narrow + power * leaning * shape
     diagonals(blended)[:] += floor * np.maximum(diagonals(blended), 0.01 * power[:, 0])
     first = None if start is None else start.unmixing * scale
-    unmixing = diagonalise(blended, np.sqrt(widths), first, 20 if start is None else 8)
+    unmixing = diagonalise(blended, widths**0.3, first, 20 if start is None else 8)
 
     order = max(1, round(min(0.3 * sfreq, 0.05 * sfreq + 125, 256, length / 3)))
     order = min(order, max(1, n_windows * length // 12))

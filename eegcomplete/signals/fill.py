@@ -20,6 +20,7 @@ from .threads import each
 from .track import Settings
 
 _SURPRISE = 16  # times the expected error energy, past which a fill is an artifact
+_UNLIKE = 4  # times more or less power than the EEG around it implies
 _DRAWS = 32  # behind each sample's standard deviation
 _ADRIFT = 10.0  # seconds after which a lost channel's level has wandered freely
 _LOOSE = 1e-3  # the tolerance of solves that are only compared or averaged
@@ -111,11 +112,12 @@ class Filler:
         free = data.copy()
         Solver(self.free.prior, missing, block.lengths).fill(free, _LOOSE)
         first = np.cumsum(length) - length
-        owed, eeg = (
+        owed, whole, eeg = (
             np.add.reduceat(values**2, first) - np.add.reduceat(values, first) ** 2 / length
-            for values in ((data - free)[missing], free[missing])
+            for values in ((data - free)[missing], data[missing], free[missing])
         )
-        back = owed > np.maximum(_SURPRISE * self.free.alone()[row] * length, eeg / 2)
+        back = owed > _SURPRISE * self.free.alone()[row] * length
+        back &= (whole > _UNLIKE * eeg) | (eeg > _UNLIKE * whole)
         places = expand((row * data.shape[1] + start)[back], length[back])
         data.put(places, free.take(places))
         times = block.times[start[back]]

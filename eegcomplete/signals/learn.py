@@ -62,7 +62,7 @@ def learn(
     the model would grow too sure of itself.
     """
     data, missing = sample.data, sample.missing
-    lost, null = missing.mean(2), sample.null_space()
+    lost, null, usual = missing.mean(2), sample.null_space(), sample.usual
     shared = np.zeros((len(data), data.shape[2]))
     conditions = Conditions.of(missing, track.sfreq, track.positions)
     first = _first_stage(lost, data.shape[2] / track.sfreq)
@@ -89,24 +89,33 @@ def learn(
         improve(first, 2, 0.05, None)
         improve(first, 3 * heavy, 0.005, rng)
     if lost.mean() >= _NEGLIGIBLE:
-        _hide_outliers(prior, data, missing)
+        # Where channels sum to nothing, a hidden artifact would only be filled back in.
+        if not len(prior.null if null is None else null):
+            _hide_outliers(Outliers(prior, usual), data, missing)
         improve(total, 4 if heavy else 1, 0.001, rng)
     return (prior if null is None else replace(prior, null=null)), shared
 
 
 def _first_stage(lost: np.ndarray, seconds: float) -> int:
-    """Return how many windows the early rounds use: a quarter, if that shows every channel."""
+    """Return how many windows the early rounds use: a quarter or half, if that shows every channel."""
     n_channels, total = lost.shape
     seen = np.cumsum(1 - lost, axis=1)
     covered = (seen >= 0.15 * seen[:, -1:]).all(0).argmax() + 1
-    return int(min(total, max(total // 4, covered, max(15, n_channels / 2) / seconds)))
+    return int(
+        min(
+            total,
+            max(
+                total // (2 if lost.mean() > 0.2 else 4), covered, max(15, n_channels / 2) / seconds
+            ),
+        )
+    )
 
 
-def _hide_outliers(prior: Prior, windows: np.ndarray, missing: np.ndarray) -> None:
+def _hide_outliers(outliers: Outliers, windows: np.ndarray, missing: np.ndarray) -> None:
     """Count unmarked artifacts as missing, or they would pass for their channel's usual noise."""
     n_channels, count, length = windows.shape
     data, mask = windows.reshape(n_channels, -1), missing.reshape(n_channels, -1)
-    odd = Outliers(prior).find(data, mask, np.full(count, length), anywhere=True)
+    odd = outliers.find(data, mask, np.full(count, length), anywhere=True)
     missing |= odd.to_mask(n_channels, 0, count * length).reshape(missing.shape)
 
 

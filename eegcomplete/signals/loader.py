@@ -12,7 +12,6 @@ from .bridge import bridge
 from .outliers import Outliers
 from .prior import Prior
 from .runs import Runs
-from .spectra import diagonals
 from .track import Track
 
 _BESIDE = 10.0  # seconds next to a long run that give its level
@@ -33,12 +32,12 @@ class Loader:
 
     ``level`` is the channels' mean as (channels, 1), or as (channels, epoch) with the response
     that the epochs share. A stretch of continuous data that has drifted from it, by more than
-    the usual RMS of any channel, takes its own.
+    the root of any channel's ``usual`` power, takes its own.
     """
 
-    def __init__(self, track: Track, level: np.ndarray, prior: Prior) -> None:
-        self.track, self._overall, self._outliers = track, level, Outliers(prior)
-        self._spread = np.sqrt(diagonals(prior.covariance).sum(0))
+    def __init__(self, track: Track, level: np.ndarray, prior: Prior, usual: np.ndarray) -> None:
+        self.track, self._overall, self._spread = track, level, np.sqrt(usual)
+        self._outliers = Outliers(prior, usual)
         self._mean = cache(self._read_mean)
 
     def load(self, block: Block, unknown: Runs) -> Loaded:

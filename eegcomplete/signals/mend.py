@@ -80,7 +80,7 @@ class _Job:
         prior, level = self._learn(sample, rng)
         fillable = track.missing - verdict.unrepaired.get(Reason.LONG_GAP, Runs())
         partial = fillable.take(known)
-        loader = Loader(live, level, prior)
+        loader = Loader(live, level, prior, sample.usual)
         expectation, low_rank = Expectation(live, prior), None
         error = expectation.of(partial, gaps, rng)
         if partial and (self.settings.method, self.settings.rank) != ("tucker", "auto"):

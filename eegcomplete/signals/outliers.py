@@ -7,23 +7,23 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from .prior import Prior
 from .runs import Runs, expand
-from .spectra import diagonals, straight_lines
+from .spectra import diagonals, window_power
 
 _WINDOW = 1.0  # seconds
 _LOUD = 6.0  # times a channel's usual energy
-_ODD = 16.0  # times the energy that the other channels usually leave unexplained
+_OWN = 0.5  # the share of that energy that the other channels must leave unexplained
 _RIDGE = 0.01
 
 
 class Outliers:
     """Finds windows in which a measured channel is loud, and the others do not explain it.
 
-    A blink is loud too, but shared, so it stays and is filled in.
+    A blink is loud too, but shared, so it stays and is filled in. ``usual`` is each channel's
+    power in the median window.
     """
 
-    def __init__(self, prior: Prior) -> None:
-        covariance = prior.covariance.sum(0)
-        self._usual = np.maximum(diagonals(covariance), 1e-200)
+    def __init__(self, prior: Prior, usual: np.ndarray) -> None:
+        covariance, self._usual = prior.covariance.sum(0), np.maximum(usual, 1e-200)
         # Through a sum that holds nothing, the others would explain any artifact.
         axes = np.linalg.qr(prior.null.T)[0]
         covariance += np.median(self._usual) * axes @ axes.T + np.diag(_RIDGE * self._usual)
@@ -42,25 +42,18 @@ class Outliers:
         starts += (np.cumsum(lengths) - lengths).repeat(number)
         # A gap in all channels is filled from time, and leaves nothing to judge a channel by.
         partly = missing & ~np.all(missing, axis=0)
-        out = sliding_window_view(partly, length, axis=1)[:, starts].any(2)
-        wanted = (out.any(0) | anywhere) & (out.mean(0) < 0.75)
+        out = np.any(sliding_window_view(partly, length, axis=1)[:, starts], axis=2)
+        wanted = (np.any(out, axis=0) | anywhere) & (out.mean(0) < 0.75)
         starts, out = starts[wanted], out[:, wanted]
-        windows, lines = (
-            sliding_window_view(data, length, axis=1)[:, starts],
-            straight_lines(length),
-        )
-        power = (
-            np.einsum("cwt,cwt->cw", windows, windows) - ((windows @ lines) ** 2).sum(2)
-        ) / length
+        windows = sliding_window_view(data, length, axis=1)[:, starts]
+        power = window_power(windows)
         loud = (power > _LOUD * self._usual[:, None]) & ~out
         for index in np.flatnonzero(loud.any(0)):
             rows, lost = np.flatnonzero(loud[:, index]), np.flatnonzero(out[:, index])
             ties = self._precision[lost]
             weights = self._precision[rows] - ties[:, rows].T @ np.linalg.solve(ties[:, lost], ties)
-            usual = 1 / weights[np.arange(len(rows)), rows]
-            own = usual[:, None] * weights @ windows[:, index]
-            left = np.mean((own - own @ lines @ lines.T) ** 2, axis=1)
-            loud[rows, index] = left > np.maximum(_ODD * usual, power[rows, index] / 2)
+            unexplained = weights @ windows[:, index] / diagonals(weights[:, rows])[:, None]
+            loud[rows, index] = window_power(unexplained) > _OWN * power[rows, index]
         # Where many stand out, it is the recording that has changed.
-        row, index = np.nonzero(loud & (loud.sum(0) <= (~out).sum(0) / 4))
-        return Runs.of(row, starts[index], starts[index] + length)
+        row, window = np.nonzero(loud & (loud.sum(0) <= (~out).sum(0) / 4))
+        return Runs.of(row, starts[window], starts[window] + length)

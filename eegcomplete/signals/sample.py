@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from .bridge import bridge
 from .runs import Runs, expand
+from .spectra import window_power
 from .track import Track
 
 _WINDOW = 2.0  # seconds
@@ -29,6 +31,13 @@ class Sample:
     data: np.ndarray
     missing: np.ndarray
     level: np.ndarray
+
+    @cached_property
+    def usual(self) -> np.ndarray:
+        """Each channel's power in the median of its less damaged windows."""
+        lost = self.missing.mean(2)
+        seen = lost <= np.maximum(np.quantile(lost, 0.2, axis=1, keepdims=True), 0.2)
+        return np.nanmedian(np.where(seen, window_power(self.data), np.nan), axis=1)
 
     def null_space(self) -> np.ndarray | None:
         """Return the sums of channels that vanish, as rows; None if too few times are whole."""

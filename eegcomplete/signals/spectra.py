@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import lru_cache
+
 import numpy as np
 from scipy.fft import rfft, rfftfreq
 
@@ -34,7 +36,7 @@ def narrow_covariances(
     taper = np.hanning(length + 2)[1:-1]
     taper *= np.sqrt(2 / length / (taper @ taper) / weights.sum())
     # An amplifier's drift would leak through the taper, so each window loses its straight line.
-    trends = straight_lines(length)
+    trends = _straight_lines(length)
     edges = rfftfreq(length, 1 / sfreq).searchsorted(np.append(_NARROW, np.inf))
     used = np.flatnonzero(np.diff(edges))
 
@@ -74,7 +76,15 @@ def scored_energy(data: np.ndarray, sfreq: float) -> np.ndarray:
     return 2 * (np.abs(passed) ** 2).sum(1)
 
 
-def straight_lines(length: int) -> np.ndarray:
+def window_power(windows: np.ndarray) -> np.ndarray:
+    """Return the mean square along the last axis, about a straight line."""
+    length = windows.shape[-1]
+    trend = np.sum((windows @ _straight_lines(length)) ** 2, axis=-1)
+    return (np.einsum("...t,...t->...", windows, windows) - trend).clip(0) / length
+
+
+@lru_cache(maxsize=8)
+def _straight_lines(length: int) -> np.ndarray:
     """Return an orthonormal basis of the straight lines, as (length, 2)."""
     return np.linalg.qr(np.vander(np.arange(length) - (length - 1) / 2, 2))[0]
 
