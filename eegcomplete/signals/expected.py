@@ -26,7 +26,7 @@ class Expectation:
         edges = np.geomspace(*self.band, _BANDS * _POINTS + 1)
         power = prior.variances(np.sqrt(edges[1:] * edges[:-1])) * np.diff(edges) * 2 / track.sfreq
         self.power = power.reshape(len(power), _BANDS, _POINTS).sum(2)
-        self.variance = prior.mixing**2 @ self.power.sum(1)
+        self.variance = prior.loadings**2 @ self.power.sum(1)
 
     def of(self, runs: Runs, gaps: Runs, rng: np.random.Generator) -> np.ndarray:
         """Return each run's expected error over its channel's RMS."""
@@ -79,7 +79,7 @@ class Expectation:
         table = np.log(
             [
                 [self._gap(self.prior.channel_lags, length) for length in ladder],
-                [self.prior.mixing**2 @ self._gap(self.prior.lags, length) for length in ladder],
+                [self.prior.loadings**2 @ self._gap(self.prior.lags, length) for length in ladder],
             ]
         )
         lengths = np.log(np.arange(1, ladder[-1] + 1))

@@ -44,6 +44,7 @@ class Filler:
     low_rank: LowRankFit | None
     settings: Settings
     ledger: Ledger
+    wary: bool  # the prior is already released
 
     @cached_property
     def wanted(self) -> Runs:
@@ -69,7 +70,11 @@ class Filler:
         data, missing = loaded.data, loaded.missing
         solver = Solver(self.prior, missing, block.lengths)
         history = solver.fill(data)
-        released = self._release(block, data, missing) if len(self.prior.null) else Runs()
+        released = (
+            self._release(block, data, missing)
+            if len(self.prior.null) and not self.wary
+            else Runs()
+        )
         if self.low_rank:
             self.low_rank.refit(solver, data, missing)
         changed = block.mask(self.wanted, len(data)) & block.kept

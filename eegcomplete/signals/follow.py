@@ -13,9 +13,9 @@ import numpy as np
 
 from .blocks import Block, plan
 from .bridge import bridge
-from .learn import refill
 from .ledger import Ledger
 from .prior import Prior
+from .refill import refill
 from .regression import Regression, mix_bands
 from .runs import Runs
 from .sample import draw_sample

@@ -11,7 +11,7 @@ from .bridge import bridge_track
 from .expected import Expectation
 from .fill import Filler
 from .follow import Follower, errors_over, periods
-from .learn import SECONDS, join, learn
+from .learn import SECONDS, Learned, learn
 from .ledger import Ledger, Progress
 from .loader import Loader
 from .lowrank import LowRankFit, feasible, segment_length
@@ -20,7 +20,7 @@ from .published import complete_track
 from .reach import known_channels, long_gaps
 from .rebuild import Model, Rebuilder, regressions
 from .runs import Runs
-from .sample import Sample, draw_sample
+from .sample import Sample, draw_sample, join
 from .solver import TOLERANCE
 from .spectra import SCORED
 from .threads import own_threads
@@ -42,7 +42,7 @@ def mend(
         live = replace(live, avoid=live.avoid | gaps)
         sample = draw_sample(live, seconds) if len(known) else None
         verdict = Verdict(settings.max_error)
-        null = sample.null_space() if sample else None
+        null = sample.null if sample else None
         rank = len(known) - (0 if null is None else len(null))
         none = np.empty(0)
         outcome = Outcome(Runs(), none, {}, None, (), rank, known[:0], none, none, True)
@@ -77,7 +77,9 @@ class _Job:
     ) -> Outcome:
         track, live, known, gaps = self.track, self.live, self.known, self.gaps
         rng = np.random.default_rng(self.settings.random_state)
-        prior, level = self._learn(sample, rng)
+        learned = self._learn(sample, rng)
+        prior = learned.prior.released() if learned.wary else learned.prior
+        level = sample.level[:, None] + (learned.shared if learned.shared.any() else 0)
         fillable = track.missing - verdict.unrepaired.get(Reason.LONG_GAP, Runs())
         partial = fillable.take(known)
         loader = Loader(live, level, prior, sample.usual)
@@ -99,7 +101,7 @@ class _Job:
             )
 
         ledger = Ledger(track, verdict.repaired(), self.settings.uncertainty, progress)
-        filler = Filler(loader, known, prior, low_rank, self.settings, ledger)
+        filler = Filler(loader, known, prior, low_rank, self.settings, ledger, learned.wary)
         blocks = filler.run(gaps)
         released = Runs.union(*(block.released for block in blocks)) & filler.wanted
         if released:
@@ -124,8 +126,7 @@ class _Job:
             converged=all(block.history[-1] <= TOLERANCE for block in blocks),
         )
 
-    def _learn(self, sample: Sample, rng: np.random.Generator) -> tuple[Prior, np.ndarray]:
-        """Return the prior, and the level on which fills stand."""
+    def _learn(self, sample: Sample, rng: np.random.Generator) -> Learned:
         n_channels, count, length = sample.data.shape
         evoked = length == self.live.epoch
         lacking = self.live.samples(_AMPLE) // length - count
@@ -135,8 +136,7 @@ class _Job:
             data = other.simulate(lacking * length, rng)[order].reshape(n_channels, -1, length)
             sample = join([sample, Sample(data, np.zeros(data.shape, bool), sample.level)])
             evoked = False
-        prior, shared = learn(sample, self.live, rng, evoked=evoked)
-        return prior, sample.level[:, None] + (shared if evoked else 0)
+        return learn(sample, self.live, rng, evoked=evoked)
 
     def _rank(self, prior: Prior, low_rank: LowRankFit | None) -> tuple[int, ...]:
         length = segment_length(self.track)

@@ -25,7 +25,7 @@ class Outliers:
     def __init__(self, prior: Prior, usual: np.ndarray) -> None:
         covariance, self._usual = prior.covariance.sum(0), np.maximum(usual, 1e-200)
         # Through a sum that holds nothing, the others would explain any artifact.
-        axes = np.linalg.qr(prior.null.T)[0]
+        axes = prior.null_axes
         covariance += np.median(self._usual) * axes @ axes.T + np.diag(_RIDGE * self._usual)
         self._precision = np.linalg.inv(covariance)
         self._length = round(_WINDOW * prior.sfreq)

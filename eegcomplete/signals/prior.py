@@ -69,6 +69,16 @@ class Prior:
         return np.linalg.inv(self.unmixing)
 
     @cached_property
+    def null_axes(self) -> np.ndarray:
+        """An orthonormal basis of `null`, as (channels, sums)."""
+        return np.linalg.qr(self.null.T)[0]
+
+    @cached_property
+    def loadings(self) -> np.ndarray:
+        """`mixing` for the EEG alone, which has nothing in `null` even when that is released."""
+        return self.mixing - self.null_axes @ (self.null_axes.T @ self.mixing)
+
+    @cached_property
     def lags(self) -> np.ndarray:
         """Each component's penalty between two samples, by their distance."""
         return autocorrelation(self.filters[None], self.order)
@@ -99,11 +109,11 @@ class Prior:
 
     def spectrum(self, frequencies: np.ndarray) -> np.ndarray:
         """Return the spectrum of the median channel."""
-        return np.median(self.mixing**2 @ self.variances(frequencies), axis=0)
+        return np.median(self.loadings**2 @ self.variances(frequencies), axis=0)
 
     def released(self) -> Prior:
         """Return the prior in which the sums that hold nothing are free, and so say nothing."""
-        axes = np.linalg.qr(self.null.T)[0]
+        axes = self.null_axes
         kept = np.eye(len(axes)) - (1 - FLOOR**0.5 / 3) * axes @ axes.T
         return replace(self, unmixing=self.unmixing @ kept)
 
@@ -122,7 +132,7 @@ class Prior:
         length = 2 * next_fast_len(max(n_times // 2 + 1, self.order), real=True)
         gain = self._gain(length)
         noise = rng.standard_normal((*gain.shape, 2), np.float32).view(np.complex64)[..., 0]
-        return self.mixing @ irfft(noise * gain)[:, :n_times]
+        return self.loadings @ irfft(noise * gain)[:, :n_times]
 
     def _gain(self, length: int) -> np.ndarray:
         gain = np.sqrt(length / 2 / self.precision(length))

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -39,8 +40,9 @@ class Sample:
         seen = lost <= np.maximum(np.quantile(lost, 0.2, axis=1, keepdims=True), 0.2)
         return np.nanmedian(np.where(seen, window_power(self.data), np.nan), axis=1)
 
-    def null_space(self) -> np.ndarray | None:
-        """Return the sums of channels that vanish, as rows; None if too few times are whole."""
+    @cached_property
+    def null(self) -> np.ndarray | None:
+        """The sums of channels that vanish, as rows; None if too few times are whole."""
         whole = np.argwhere(~self.missing.any(0))
         n_channels = len(self.data)
         window, time = whole[:: max(1, len(whole) // (40 * n_channels))].T
@@ -101,6 +103,14 @@ def draw_sample(track: Track, seconds: float, length: int | None = None) -> Samp
     flat = data.reshape(len(data), -1)
     bridge(flat, missing.reshape(flat.shape), np.full(len(starts), length))
     return Sample(data, missing, sums.sum(1) / counts.sum(1).clip(1e-9))
+
+
+def join(samples: Sequence[Sample]) -> Sample:
+    """Pool samples of one window length, least damaged windows first."""
+    missing = np.concatenate([sample.missing for sample in samples], axis=1)
+    data = np.concatenate([sample.data for sample in samples], axis=1)
+    order = np.argsort(missing.sum((0, 2)), kind="stable")
+    return replace(samples[0], data=data.take(order, 1), missing=missing.take(order, 1))
 
 
 def _candidates(track: Track, length: int) -> np.ndarray:

@@ -152,3 +152,13 @@ def test_an_artifact_that_nobody_marked_stays_out_of_the_fills(eeg, run):
     assert np.array_equal(filled[~missing], popped[~missing])
     clean = error(run(missing, epoch=100)[0], eeg[0], missing)
     assert error(np.where(missing, filled, eeg[0]), eeg[0], missing) < 1.15 * clean
+
+
+@pytest.mark.parametrize("size", [1e-4, 1e-3])
+def test_many_marked_artifacts_do_not_come_back_through_the_average(eeg, run, size):
+    missing = damage("spans", 100)
+    pops = missing * size * np.tile(np.exp(-np.arange(100) / 20), 60)
+    referenced = eeg[0] + pops - (eeg[0] + pops).mean(0)
+    filled = run(missing, referenced, epoch=100)[0]
+    returned = np.vdot(filled - (referenced - pops), pops) / np.vdot(pops, pops)
+    assert abs(returned) < 0.1
