@@ -100,7 +100,7 @@ plt.show()
 # %%
 # Most of the gain comes from keeping the trials, by either method. The methods differ more in
 # single trials, which matter for decoding and time-frequency analysis. A pop that autoreject
-# missed stays in the data with either: ``repair`` does not search for noise.
+# missed stays in the data with either: ``repair`` replaces only what is missing.
 
 hit = (popped & (reject_log.labels > 0))[log.selection]
 print(f"autoreject found {hit.sum()} of the {popped[log.selection].sum()} pops in the kept trials")
