@@ -7,11 +7,11 @@ that is NaN wherever the method has nothing to go by.
 from __future__ import annotations
 
 import numpy as np
-from numpy.polynomial.legendre import legval
 from scipy.interpolate import CubicSpline, PchipInterpolator, make_interp_spline
 
+from ..signals.geometry import spline_energy
+
 _FEWEST = 3  # measured electrodes that a spline needs
-_STIFFNESS, _TERMS, _SMOOTHING = 4, 50, 1e-5  # as in MNE's interpolate_bads
 _CHUNK = 1 << 20  # values
 _CURVES = {
     "linear": lambda times, values: make_interp_spline(times, values, k=1),
@@ -58,7 +58,7 @@ def spline(data: np.ndarray, missing: np.ndarray, positions: np.ndarray) -> np.n
     dead = np.count_nonzero(~lost, axis=1) == 0
     if len(placed) - dead.sum() < _FEWEST:
         return filled
-    bending = _bending(positions[placed])
+    bending = spline_energy(positions[placed])
     values = channel_mean(data[placed], lost)
     level = values.mean(1, keepdims=True)
     values = np.where(lost, 0, values - level)
@@ -66,17 +66,6 @@ def spline(data: np.ndarray, missing: np.ndarray, positions: np.ndarray) -> np.n
     _relax(values, lost, bending)
     filled[placed] = np.where(lost, values + level, filled[placed])
     return filled
-
-
-def _bending(positions: np.ndarray) -> np.ndarray:
-    """Return the matrix of the spline's energy as a quadratic form in the electrodes' values."""
-    unit = positions / np.linalg.norm(positions, axis=1, keepdims=True)
-    degree = np.arange(1.0, _TERMS + 1)
-    weights = (2 * degree + 1) / (degree * (degree + 1)) ** _STIFFNESS / (4 * np.pi)
-    kernel = legval(unit @ unit.T, np.r_[0, weights]) + _SMOOTHING * np.eye(len(unit))
-    bordered = np.pad(kernel, (0, 1), constant_values=1)
-    bordered[-1, -1] = 0
-    return np.linalg.inv(bordered)[:-1, :-1]
 
 
 def _relax(values: np.ndarray, lost: np.ndarray, bending: np.ndarray) -> None:

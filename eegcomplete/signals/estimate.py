@@ -124,10 +124,12 @@ def _structure(narrow: np.ndarray, scale: np.ndarray, positions: np.ndarray) -> 
 def _lag_covariances(
     windows: np.ndarray, unmixing: np.ndarray, gains: np.ndarray, order: int
 ) -> np.ndarray:
+    flat = windows.reshape(len(windows), -1)
+
     def some(rows: np.ndarray) -> np.ndarray:
-        components = np.tensordot(rows, windows, 1)
+        components = (rows @ flat).reshape(len(rows), *windows.shape[1:])
         components *= gains[:, None]
         return lag_covariance(components.swapaxes(0, 1), order)
 
-    parts = min(-(-windows.size // _CHUNK), -(-len(unmixing) // 8))
+    parts = min(-(-windows.size // _CHUNK), len(unmixing), 8)
     return np.concatenate(each(some, np.array_split(unmixing, parts)))

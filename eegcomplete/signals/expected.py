@@ -67,7 +67,9 @@ class Expectation:
         left, counts = np.zeros(lost.shape), lost.sum(1)
         for count in np.unique(counts):
             members = np.flatnonzero(counts == count)
-            for some in np.array_split(members, -(-len(members) * count**2 // _TRIAL)):
+            for some in np.array_split(
+                members, min(len(members), -(-len(members) * count**2 // _TRIAL))
+            ):
                 rows = np.nonzero(lost[some])[1].reshape(-1, count)
                 inverse = np.linalg.inv(precision[:, rows[:, :, None], rows[:, None]])
                 left[some[:, None], rows] = diagonals(inverse).sum(0)

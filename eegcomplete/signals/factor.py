@@ -9,7 +9,11 @@ from .spectra import diagonals
 
 
 def diagonalise(
-    covariances: np.ndarray, weights: np.ndarray, start: np.ndarray | None, n_iter: int
+    covariances: np.ndarray,
+    weights: np.ndarray,
+    start: np.ndarray | None,
+    n_iter: int,
+    tol: float = 1e-4,
 ) -> np.ndarray:
     """Return the unmixing matrix, with rows of norm one, that best diagonalises them jointly.
 
@@ -32,10 +36,11 @@ def diagonalise(
             move = identity + length * step
             moved = move @ rotated @ move.T
             growth = np.log(np.abs(diagonals(moved)) / power).sum(1)
-            if weights @ growth / 2 < np.linalg.slogdet(move)[1]:
+            gain = np.linalg.slogdet(move)[1] - weights @ growth / 2
+            if gain > 0:
                 unmixing, rotated = move @ unmixing, moved
                 break
-        else:
+        if gain < tol * len(start):
             break
     # A sign that does not depend on the order of the channels keeps seeded draws the same.
     unmixing = unmixing * np.where((unmixing**3).sum(1, keepdims=True) < 0, -1, 1)

@@ -19,7 +19,7 @@ from .solver import Solver
 from .threads import each
 from .track import Settings
 
-_SURPRISE = 16  # times the expected error energy, past which a fill is an artifact
+_SURPRISE = 16  # times the expected error energy, past which a fill is an artefact
 _UNLIKE = 4  # times more or less power than the EEG around it implies
 _DRAWS = 32  # behind each sample's standard deviation
 _ADRIFT = 10.0  # seconds after which a lost channel's level has wandered freely
@@ -107,12 +107,12 @@ class Filler:
     def _release(self, block: Block, data: np.ndarray, missing: np.ndarray) -> Runs:
         """Refill the runs whose fault was spread over the other channels, and so came back.
 
-        After an average reference or ICA a channel is an exact sum of the others, its artifacts
-        included. A fill that owes more to that sum than the EEG can explain is such an artifact.
+        After an average reference or ICA a channel is an exact sum of the others, its artefacts
+        included. A fill that owes more to that sum than the EEG can explain is such an artefact.
         """
         row, start, stop = Runs.from_mask(missing).cut(block.offsets)
         length = stop - start
-        if length.max() < 4:  # too brief to tell an artifact from chance
+        if length.max() < 4:  # too brief to tell an artefact from chance
             return Runs()
         free = data.copy()
         Solver(self.free.prior, missing, block.lengths).fill(free, _LOOSE)

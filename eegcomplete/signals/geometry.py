@@ -5,11 +5,13 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.polynomial.legendre import legval
 
 from .spectra import diagonals
 
 _SHELLS = ((0.4, 12), (0.65, 36), (0.8, 60), (0.92, 110))  # radius, and number of dipoles
 _NOISE = 0.4  # a channel's own share of the variance, to start from
+_STIFFNESS, _TERMS, _SMOOTHING = 4, 50, 1e-5  # as in MNE's interpolate_bads
 _JITTER = 1e-8
 
 
@@ -34,6 +36,21 @@ def lead_fields(positions: np.ndarray) -> list[np.ndarray]:
         field[placed] = gain / np.sqrt((gain**2).sum(1).mean() or 1)
         fields.append(field)
     return fields
+
+
+def spline_energy(positions: np.ndarray, doubt: np.ndarray | float = 1.0) -> np.ndarray:
+    """Return the spherical spline's energy as a quadratic form in the electrodes' values.
+
+    ``doubt`` multiplies each electrode's smoothing; leading axes give several forms.
+    """
+    unit = positions / np.linalg.norm(positions, axis=1, keepdims=True)
+    degree = np.arange(1.0, _TERMS + 1)
+    weights = (2 * degree + 1) / (degree * (degree + 1)) ** _STIFFNESS / (4 * np.pi)
+    smoothing = _SMOOTHING * np.atleast_1d(doubt)[..., None] * np.eye(len(unit))
+    kernel = legval(unit @ unit.T, np.r_[0, weights]) + smoothing
+    bordered = np.pad(kernel, [(0, 0)] * (kernel.ndim - 2) + [(0, 1)] * 2, constant_values=1)
+    bordered[..., -1, -1] = 0
+    return np.linalg.inv(bordered)[..., :-1, :-1]
 
 
 def extend(

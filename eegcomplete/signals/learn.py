@@ -32,7 +32,7 @@ class Learned:
     shared : ndarray, shape (channels, times)
         The response that the windows share; zero unless they are epochs.
     wary : bool
-        Whether the lost samples are artifacts that the prior's null space would bring back.
+        Whether the lost samples are artefacts that the prior's null space would bring back.
     """
 
     prior: Prior
@@ -110,7 +110,7 @@ class _Rounds:
                 break
 
     def hide_outliers(self) -> None:
-        """Count unmarked artifacts as missing, or they would pass for their channel's noise."""
+        """Count unmarked artefacts as missing, or they would pass for their channel's noise."""
         if len(self.prior.null) and not self.wary:
             return  # the null space would fill them back in
         n_channels, count, length = self.data.shape
@@ -124,7 +124,7 @@ class _Rounds:
         return prior if self.null is None else replace(prior, null=self.null)
 
     def _spreads_faults(self) -> bool:
-        """Return whether lost samples are mostly artifacts that a reference or ICA has spread.
+        """Return whether lost samples are mostly artefacts that a reference or ICA has spread.
 
         What a sum that holds nothing lacks is what its lost terms held. Where they are filled
         without its help, it should miss zero by no more than their expected error.

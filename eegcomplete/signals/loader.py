@@ -41,7 +41,7 @@ class Loader:
         self._mean = cache(self._read_mean)
 
     def load(self, block: Block, unknown: Runs) -> Loaded:
-        """Read a block, using none of the samples ``unknown`` and no unmarked artifact."""
+        """Read a block, using none of the samples ``unknown`` and no unmarked artefact."""
         original = block.read(self.track)
         missing = block.mask(unknown, len(original))
         if self.track.epoch:

@@ -1,4 +1,4 @@
-"""Artifacts that nobody marked, which a fill would otherwise copy or even amplify."""
+"""Artefacts that nobody marked, which a fill would otherwise copy or even amplify."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ class Outliers:
 
     def __init__(self, prior: Prior, usual: np.ndarray) -> None:
         covariance, self._usual = prior.covariance.sum(0), np.maximum(usual, 1e-200)
-        # Through a sum that holds nothing, the others would explain any artifact.
+        # Through a sum that holds nothing, the others would explain any artefact.
         axes = prior.null_axes
         covariance += np.median(self._usual) * axes @ axes.T + np.diag(_RIDGE * self._usual)
         self._precision = np.linalg.inv(covariance)

@@ -42,7 +42,8 @@ def refill(prior: Prior, windows: np.ndarray, missing: np.ndarray, rng: Source) 
     """Fill the gaps of (channels, windows, times) roughly, in place; with ``rng``, by draws."""
     damaged = np.flatnonzero(missing.any((0, 2)))
     n_channels, _, length = windows.shape
-    batches = np.array_split(damaged, max(1, round(len(damaged) * n_channels * length / _BATCH)))
+    parts = round(len(damaged) * n_channels * length / _BATCH)
+    batches = np.array_split(damaged, max(1, min(parts, len(damaged))))
 
     def one(job: tuple[np.ndarray, Source]) -> None:
         batch, own = job

@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 from scipy.fft import dct, idct, next_fast_len
 
-from .geometry import extend
+from .geometry import extend, spline_energy
 from .prior import Prior
 from .spectra import BANDS, SCORED, diagonals
 
 # Each band's weights hold fully at these frequencies, and blend in between.
 _CENTRES = np.array([0.3, 1.2, 6, 10, 16, 28, 48])
-_OPTIMISM = 1.5  # the head model is fitted to the very channels by which it judges itself
+_HEDGE = 0.2  # the spline's share: it costs nothing on average, and softens the worst cases
+_OPTIMISM = 1.4  # the head model is fitted to the very channels by which it judges itself
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,9 +54,10 @@ class Regression:
         cross = model[:, :count, count:]
         weights = np.linalg.solve(model[:, :count, :count], cross).swapaxes(1, 2)
         residual = model[:, count:, count:] - weights @ cross
-        explained = diagonals(weights @ observed @ weights.swapaxes(1, 2))[SCORED].sum(0)
         if template is None:
             residual *= _OPTIMISM
+            weights += _HEDGE * (_spline_weights(model, placed, count) - weights)
+        explained = diagonals(weights @ observed @ weights.swapaxes(1, 2))[SCORED].sum(0)
         left = diagonals(residual)[SCORED].sum(0)
         return cls(targets, sources, weights, residual, np.sqrt(left / (left + explained)))
 
@@ -62,7 +65,13 @@ class Regression:
         """Return the targets, from the finite (channels, times) of stretches laid end to end."""
         weights = np.zeros((*self.weights.shape[:2], len(data)))
         weights[..., self.sources] = self.weights
-        return mix_bands(np.tensordot(weights, data, 1), lengths, sfreq)
+        # About a level, single precision is ample, and twice as fast.
+        level = data[:, :1]
+        centred = np.subtract(
+            data, level, out=np.empty(data.shape, np.float32), casting="same_kind"
+        )
+        versions = np.tensordot(weights.astype(np.float32), centred, 1)
+        return mix_bands(versions, lengths, sfreq) + weights[0] @ level
 
     def draw(self, n_times: int, prior: Prior, rng: np.random.Generator) -> np.ndarray:
         """Draw what is not predicted, with the spectral shape of a usual channel in each band."""
@@ -79,17 +88,31 @@ class Regression:
         return idct(cosines, norm="ortho")[:, :n_times]
 
 
+def _spline_weights(model: np.ndarray, positions: np.ndarray, count: int) -> np.ndarray:
+    """Return the spline's weights in each band, shunning sources with much noise of their own."""
+    noise = 1 / diagonals(np.linalg.inv(model[:, :count, :count]))
+    doubt = np.ones(model.shape[:2])
+    doubt[:, :count] = np.clip(noise / np.median(noise, 1, keepdims=True) / 4, 1, 1e5) ** 2
+    energy = spline_energy(positions, doubt)
+    return -np.linalg.solve(energy[:, count:, count:], energy[:, count:, :count])
+
+
 def mix_bands(versions: np.ndarray, lengths: np.ndarray, sfreq: float) -> np.ndarray:
     """Take each band from its own version in (bands, rows, times), stretch by stretch."""
     result = np.empty(versions.shape[1:])
     offsets = np.cumsum(lengths) - lengths
     for length in np.unique(lengths):
         size = next_fast_len(length, real=True)
-        frequencies = np.arange(size) * sfreq / size / 2
-        shares = np.array([np.interp(frequencies, _CENTRES, row) for row in np.eye(len(BANDS))])
+        shares = _shares(size, sfreq).astype(versions.dtype, copy=False)
         for offset in offsets[lengths == length]:
             part = versions[..., offset : offset + length]
             padded = np.pad(part, [(0, 0), (0, 0), (0, size - length)], "symmetric")
             cosines = np.einsum("brf,bf->rf", dct(padded, overwrite_x=True), shares)
             result[:, offset : offset + length] = idct(cosines)[:, :length]
     return result
+
+
+@lru_cache(maxsize=4)
+def _shares(size: int, sfreq: float) -> np.ndarray:
+    frequencies = np.arange(size) * sfreq / size / 2
+    return np.array([np.interp(frequencies, _CENTRES, row) for row in np.eye(len(BANDS))])

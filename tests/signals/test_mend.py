@@ -144,7 +144,7 @@ def test_a_bridge_is_straight_and_spares_finite_values(make_track):
     assert data.tolist() == [[1, 1, 2, 3, 4, 9, 9], [0] * 7]
 
 
-def test_an_artifact_that_nobody_marked_stays_out_of_the_fills(eeg, run):
+def test_an_artefact_that_nobody_marked_stays_out_of_the_fills(eeg, run):
     missing, popped = damage("spans", 100), eeg[0].copy()
     for epoch, row in enumerate(np.argmin(missing[:, ::500], axis=0)):
         popped[row, 500 * epoch + 30 :][:70] += 5e-4 * np.exp(-np.arange(70) / 20)
@@ -155,10 +155,17 @@ def test_an_artifact_that_nobody_marked_stays_out_of_the_fills(eeg, run):
 
 
 @pytest.mark.parametrize("size", [1e-4, 1e-3])
-def test_many_marked_artifacts_do_not_come_back_through_the_average(eeg, run, size):
+def test_many_marked_artefacts_do_not_come_back_through_the_average(eeg, run, size):
     missing = damage("spans", 100)
     pops = missing * size * np.tile(np.exp(-np.arange(100) / 20), 60)
     referenced = eeg[0] + pops - (eeg[0] + pops).mean(0)
     filled = run(missing, referenced, epoch=100)[0]
     returned = np.vdot(filled - (referenced - pops), pops) / np.vdot(pops, pops)
     assert abs(returned) < 0.1
+
+
+def test_windows_larger_than_a_batch(eeg, run, monkeypatch):
+    monkeypatch.setattr("eegcomplete.signals.refill._BATCH", 100)
+    monkeypatch.setattr("eegcomplete.signals.expected._TRIAL", 2)
+    missing = damage("spans")
+    assert error(run(missing)[0], eeg[0], missing) < 0.65

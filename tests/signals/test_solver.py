@@ -86,6 +86,8 @@ def test_a_ramp_and_a_pure_tone_give_stable_filters():
 
 def test_the_channel_factor_is_recovered(prior):
     power = np.random.default_rng(6).uniform(0.1, 3, (6, 1, N_CHANNELS))
-    found = diagonalise(prior.mixing * power @ prior.mixing.T, np.ones(6), np.eye(N_CHANNELS), 50)
+    found = diagonalise(
+        prior.mixing * power @ prior.mixing.T, np.ones(6), np.eye(N_CHANNELS), 50, 0
+    )
     sizes = np.sort(np.abs(found @ prior.mixing))
     assert (sizes[:, -2] < 1e-5 * sizes[:, -1]).all()
