@@ -68,7 +68,7 @@ def learn(sample: Sample, track: Track, rng: np.random.Generator, *, evoked: boo
     share = rounds.lost[:, :first].mean()
     heavy = int(share > 0.15) + int(share > 0.35)
     if share >= _NEGLIGIBLE:
-        rounds.improve(first, 2, settled=0.05, draw=False)
+        rounds.improve(first, 2, settled=0.25, draw=False)
         rounds.improve(first, 3 * heavy, settled=0.005)
     if rounds.lost.mean() >= _NEGLIGIBLE:
         rounds.hide_outliers()

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from ..tensor import TensorTrain, Tucker, decompose, refine
+from ..tensor.model import LowRank
 from .blocks import Block
 from .bridge import bridge
 from .loader import Loader
@@ -16,9 +17,9 @@ from .solver import Solver
 from .spectra import scored_energy
 from .track import Settings, Track
 
-_ITERATIONS = 4
+_ITERATIONS = 2
 _SLACK = 0.1  # the share of the held-out error energy that a lower rank may add to a channel
-_SHARES = (0.95, 0.9, 0.8, 0.7, 0.55, 0.4, 0.25, 0.1)
+_SHARES = (0.9, 0.7, 0.45, 0.2)
 
 
 def segment_length(track: Track) -> int:
@@ -69,25 +70,23 @@ class LowRankFit:
         held = hold_out(loaded.missing, length, np.random.default_rng(settings.random_state))
         hidden, trial = loaded.missing | held, loaded.data.copy()
         bridge(trial, hidden, lengths)
-        solver = Solver(prior, hidden, lengths)
-        solver.fill(trial)
-        rank = settings.rank
+        Solver(prior, hidden, lengths).fill(trial)
+        tensor, rank = fold(trial, length, 0.0), settings.rank
         if isinstance(rank, str):
-            rank = _lowest_rank(fold(trial, length, 0.0), loaded.data, held, hidden, track.sfreq)
-        fit, cut = cls(settings.method, length, rank, np.empty(0)), trial.copy()
-        fit.refit(solver, cut, hidden)
-        energy = np.array([((cut - trial) ** 2).sum(1), scored_energy(cut - trial, track.sfreq)])
+            rank = _lowest_rank(tensor, loaded.data, held, hidden, track.sfreq)
+        cut = unfold(_truncated(tensor, settings.method, rank).full(), trial.shape[1])
+        change = np.where(hidden, cut - trial, 0)
+        energy = np.array([(change**2).sum(1), scored_energy(change, track.sfreq)])
         count = hidden.sum(1)
         # A channel with nothing hidden here is taken to be like the others.
         added = np.where(count, energy / count.clip(1), energy.sum(1, keepdims=True) / count.sum())
-        return replace(fit, added=added)
+        return cls(settings.method, length, rank, added)
 
     def refit(self, solver: Solver, data: np.ndarray, missing: np.ndarray) -> None:
         """Replace the fill in ``data`` by the model's, starting from its truncated SVD."""
         tensor, holes = fold(data, self.length, 0.0), fold(missing, self.length, False)
         first, width = data[missing], data.shape[1]
-        rank = feasible(self.method, tensor.shape, self.rank)
-        start = decompose(tensor, method=self.method, rank=rank)
+        start = _truncated(tensor, self.method, self.rank)
         # A departure from the prior weighs like a misfit where the prior is loosest. With less,
         # the missing entries are spent on fitting the observed ones.
         precision = solver.prior.unmixing.T**2 @ solver.prior.precision(4 * solver.prior.order)
@@ -102,6 +101,10 @@ class LowRankFit:
 
         model = refine(start, tensor, holes, penalty=penalty, n_iter=_ITERATIONS, tol=1e-3)
         data[missing] = unfold(model.full(), width)[missing]
+
+
+def _truncated(tensor: np.ndarray, method: str, rank: tuple[int, ...]) -> LowRank:
+    return decompose(tensor, method=method, rank=feasible(method, tensor.shape, rank))
 
 
 def _lowest_rank(

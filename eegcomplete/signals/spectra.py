@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from functools import lru_cache
+from functools import lru_cache, reduce
 
 import numpy as np
 from scipy.fft import rfft, rfftfreq
@@ -47,8 +47,8 @@ def narrow_covariances(
         bands = (parts[..., 2 * edges[i] : 2 * edges[i + 1]].reshape(n_channels, -1) for i in used)
         return np.array([band @ band.T for band in bands])
 
-    step = max(_CHUNK // (n_channels * length), n_windows // 16, 1)
-    sums = np.sum(each(total, [slice(i, i + step) for i in range(0, n_windows, step)]), axis=0)
+    step = max(_CHUNK // (n_channels * length), -(-n_windows // 8))
+    sums = reduce(np.add, each(total, [slice(i, i + step) for i in range(0, n_windows, step)]))
     return sums, np.diff(edges)[used], np.searchsorted(BANDS, _NARROW[used], "right") - 1
 
 

@@ -122,6 +122,10 @@ def staged(name: BIDSPath, files: Iterable[Path], sidecars: Sidecars) -> Iterato
         write_table(Path(root, "participants.tsv"), [{"participant_id": f"sub-{name.subject}"}])
         with warnings.catch_warnings(record=True) as heard:
             warnings.filterwarnings("ignore", "Did not find any (events|electrodes|coordsystem)")
+            # MNE-BIDS writes positions for EOG channels, and MNE declines them on reading.
+            warnings.filterwarnings(
+                "ignore", r"Not setting positions? of \d+ (eog|ecg|emg|/)+ chan"
+            )
             raw = mne_bids.read_raw_bids(stage)
         for warning in heard:
             message = str(warning.message).replace(root, str(name.root))
