@@ -10,8 +10,9 @@ from .autoregression import lag_covariance, shorten, whitening_filters
 from .factor import diagonalise
 from .geometry import extend
 from .prior import FLOOR, Prior
-from .spectra import SCORED, diagonals, narrow_covariances, widen, window_weights
+from .spectra import SCORED, diagonals, narrow_covariances, trend_covariance, widen, window_weights
 from .threads import each
+from .track import Track
 
 _WORTH = 0.004  # the share of innovation variance that further taps must remove
 _INDEPENDENT = 40  # values that a second of EEG holds, roughly
@@ -28,20 +29,24 @@ class Conditions:
         The least variance of a component, as a share of a channel's.
     plenty : float
         The independent values that were measured on each channel, over the number of channels.
+    epochs : bool
+        Whether the windows are epochs, whose levels and slopes are part of the signal.
     """
 
     sfreq: float
     positions: np.ndarray
     floor: float
     plenty: float
+    epochs: bool
 
     @classmethod
-    def of(cls, missing: np.ndarray, sfreq: float, positions: np.ndarray) -> Conditions:
+    def of(cls, missing: np.ndarray, track: Track) -> Conditions:
         """Judge a sample by its (channels, windows, times) mask."""
         # Scattered losses tie all channels into one system, which a low floor makes slow to solve.
         openings = np.count_nonzero(missing[..., 1:] > missing[..., :-1]) / missing.size
-        plenty = missing[0].size * min(1, _INDEPENDENT / sfreq) / len(missing)
-        return cls(sfreq, positions, FLOOR * 10 ** (10 * openings), plenty)
+        floor = FLOOR * 10 ** (10 * openings)
+        plenty = missing[0].size * min(1, _INDEPENDENT / track.sfreq) / len(missing)
+        return cls(track.sfreq, track.positions, floor, plenty, track.epoch is not None)
 
     @property
     def leaning(self) -> float:
@@ -57,6 +62,8 @@ def estimate(windows: np.ndarray, conditions: Conditions, start: Prior | None = 
     narrow, widths, band = narrow_covariances(windows, weights, sfreq)
     scale = _scales(diagonals(narrow))
     covariance = widen(narrow, band)
+    if conditions.epochs:
+        covariance[0] += trend_covariance(windows, weights)
     narrow /= np.outer(scale, scale)
     power = np.maximum(diagonals(narrow).mean(1), 1e-30)[:, None, None]
     shape = (

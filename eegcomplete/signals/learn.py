@@ -82,10 +82,10 @@ class _Rounds:
     def __init__(self, sample: Sample, track: Track, rng: np.random.Generator) -> None:
         self.data, self.missing, self.rng = sample.data, sample.missing, rng
         self.null, self.usual, self.lost = sample.null, sample.usual, sample.missing.mean(2)
-        self.conditions = Conditions.of(self.missing, track.sfreq, track.positions)
+        self.conditions = Conditions.of(self.missing, track)
         self.shared = np.zeros(self.data.shape[::2])
         self.first = first = _first_stage(self.lost, self.data.shape[2] / track.sfreq)
-        seed(self.data[:, :first], self.missing[:, :first], track.sfreq)
+        seed(self.data[:, :first], self.missing[:, :first], 0.0 if self.conditions.leaning else 0.3)
         self.prior = self._estimate(self.data[:, :first], None)
         self.wary = len(self.prior.null) > 0 and self._spreads_faults()
 

@@ -14,6 +14,7 @@ from .prior import Prior
 from .runs import Runs
 from .track import Track
 
+_DRIFT = 4.0  # the variance of the epochs' levels over that within them, from which they drift
 _BESIDE = 10.0  # seconds next to a long run that give its level
 
 
@@ -32,12 +33,14 @@ class Loader:
 
     ``level`` is the channels' mean as (channels, 1), or as (channels, epoch) with the response
     that the epochs share. A stretch of continuous data that has drifted from it, by more than
-    the root of any channel's ``usual`` power, takes its own.
+    the root of any channel's ``usual`` power, takes its own. So do unfiltered epochs, where a channel that
+    is lost takes its level, and nothing else, from the epochs around it.
     """
 
     def __init__(self, track: Track, level: np.ndarray, prior: Prior, usual: np.ndarray) -> None:
         self.track, self._overall, self._spread = track, level, np.sqrt(usual)
         self._outliers = Outliers(prior, usual)
+        self._drifting = np.median(prior.wander / usual.clip(1e-200)) > _DRIFT
         self._mean = cache(self._read_mean)
 
     def load(self, block: Block, unknown: Runs) -> Loaded:
@@ -46,6 +49,8 @@ class Loader:
         missing = block.mask(unknown, len(original))
         if self.track.epoch:
             level = self._overall.take(block.times % self._overall.shape[1], axis=1)
+            if self._drifting:
+                level += self._levels(block, original, missing) - self._overall.mean(1)[:, None]
         else:
             level = self._levels(block, original, missing)
         data = original - level
@@ -72,9 +77,12 @@ class Loader:
         """Return a channel's level at ``time``, from either end of the run that holds ``lost``."""
         unknown = self.track.unknown
         run = unknown[unknown.locate([row], [lost])]
-        borders = np.r_[0, self.track.breaks, self.track.n_times]
-        part = np.searchsorted(borders, lost, "right")
-        start, stop, reach = run.start[0], run.stop[0], self.track.samples(_BESIDE)
+        epoch, start, stop = self.track.epoch, run.start[0], run.stop[0]
+        borders = np.r_[0, self.track.breaks[: 0 if epoch else None], self.track.n_times]
+        part, reach = (
+            np.searchsorted(borders, lost, "right"),
+            epoch // 4 + 1 if epoch else self.track.samples(_BESIDE),
+        )
         sides = {
             start: (max(start - reach, borders[part - 1]), start),
             stop: (stop, min(stop + reach, borders[part])),

@@ -4,38 +4,45 @@ from __future__ import annotations
 
 import numpy as np
 
+from .bridge import bridge
 from .prior import Prior
-from .regression import mix_bands
+from .runs import Runs
 from .solver import Solver
-from .spectra import band_covariances, diagonals
+from .spectra import detrended, diagonals
 from .threads import each
 
 _BATCH = 1 << 19
+_RIDGE = 0.02
 _ROUGH = 1e-2  # the solver's tolerance
 
 Source = np.random.Generator | None  # of draws; without one, fills are means
 
 
-def seed(windows: np.ndarray, missing: np.ndarray, sfreq: float) -> None:
-    """Start a channel that is often out from a regression: rounds alone would take too long."""
-    lost = missing.mean(2)
-    scarce = ((lost > 0.9).mean(1) > 0.3) & (lost < 0.2).any(1)
-    for row in np.flatnonzero(scarce):
-        sources, seen = np.flatnonzero(~scarce), windows[:, lost[row] < 0.2]
-        if len(sources):
-            covariance = band_covariances(seen, sfreq)
-            among = covariance[:, sources[:, None], sources]
-            diagonals(among)[:] *= 1 + 0.01 * len(sources) / seen.shape[1]
-            weights = np.linalg.pinv(among, hermitian=True) @ covariance[:, sources, row, None]
-            out = np.flatnonzero(lost[row] > 0.9)
-            versions = weights.swapaxes(1, 2) @ windows[sources[:, None], out].reshape(
-                len(sources), -1
-            )
-            guess = mix_bands(versions, np.full(len(out), windows.shape[2]), sfreq)
-            windows[row, out] = np.where(
-                missing[row, out], guess.reshape(len(out), -1), windows[row, out]
-            )
-        scarce[row] = False
+def seed(windows: np.ndarray, missing: np.ndarray, least: float) -> None:
+    """Start from a regression the channels that lose over ``least`` of their samples in long runs.
+
+    Rounds alone would take too long to undo a straight bridge over most of a channel, or over the
+    only blink of a short recording.
+    """
+    n_channels, count, length = windows.shape
+    mask = missing.reshape(n_channels, -1)
+    runs = Runs.from_mask(mask)
+    long = runs[runs.length > length / 10].to_mask(n_channels, 0, count * length)
+    rows = np.flatnonzero(long.mean(1) > least)
+    if not len(rows):
+        return
+    centred = detrended(windows).reshape(mask.shape)
+    whole = centred @ centred.T
+    for row in rows:
+        hidden = centred[:, long[row]]
+        covariance = whole - hidden @ hidden.T
+        sources = np.flatnonzero((long[:, long[row]].mean(1) < 0.3) & (diagonals(covariance) > 0))
+        among = covariance[np.ix_(sources, sources)]
+        diagonals(among)[:] *= 1 + _RIDGE
+        guess = np.linalg.solve(among, covariance[sources, row]) @ centred[sources]
+        rest = windows[row].reshape(1, -1) - guess
+        bridge(rest, mask[[row]], np.full(count, length))
+        np.copyto(windows[row], (guess + rest).reshape(count, length), where=missing[row])
 
 
 def refill(prior: Prior, windows: np.ndarray, missing: np.ndarray, rng: Source) -> None:

@@ -35,13 +35,11 @@ def narrow_covariances(
     n_channels, n_windows, length = windows.shape
     taper = np.hanning(length + 2)[1:-1]
     taper *= np.sqrt(2 / length / (taper @ taper) / weights.sum())
-    # An amplifier's drift would leak through the taper, so each window loses its straight line.
-    trends = _straight_lines(length)
     edges = rfftfreq(length, 1 / sfreq).searchsorted(np.append(_NARROW, np.inf))
     used = np.flatnonzero(np.diff(edges))
 
     def total(some: slice) -> np.ndarray:
-        centred = windows[:, some] - windows[:, some] @ trends @ trends.T
+        centred = detrended(windows[:, some])  # drift would leak through the taper
         centred *= np.sqrt(weights[some, None]) * taper
         parts = rfft(centred).view(float)
         bands = (parts[..., 2 * edges[i] : 2 * edges[i + 1]].reshape(n_channels, -1) for i in used)
@@ -74,6 +72,19 @@ def scored_energy(data: np.ndarray, sfreq: float) -> np.ndarray:
     frequencies, (low, high) = rfftfreq(data.shape[1], 1 / sfreq), scored_band(sfreq)
     passed = rfft(data, norm="ortho")[:, (frequencies >= low) & (frequencies <= high)]
     return 2 * (np.abs(passed) ** 2).sum(1)
+
+
+def detrended(windows: np.ndarray) -> np.ndarray:
+    """Return the windows less their straight lines."""
+    lines = _straight_lines(windows.shape[-1])
+    return windows - windows @ lines @ lines.T
+
+
+def trend_covariance(windows: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Return the covariance of the windows' straight lines, which the bands leave out."""
+    length = windows.shape[-1]
+    parts = windows @ _straight_lines(length) * np.sqrt(weights / weights.sum() / length)[:, None]
+    return np.tensordot(parts, parts, ([1, 2], [1, 2]))
 
 
 def window_power(windows: np.ndarray) -> np.ndarray:

@@ -169,3 +169,11 @@ def test_windows_larger_than_a_batch(eeg, run, monkeypatch):
     monkeypatch.setattr("eegcomplete.signals.expected._TRIAL", 2)
     missing = damage("spans")
     assert error(run(missing)[0], eeg[0], missing) < 0.65
+
+
+def test_unfiltered_epochs_are_filled_at_their_drifting_level(eeg, run):
+    slopes = 1e-4 * np.random.default_rng(0).normal(size=(16, 1))
+    drifting, missing = eeg[0] + 0.05 + slopes * np.arange(6000) / 100, damage("spans", 100)
+    missing[:, :100] = missing[:, -100:] = False
+    filled = run(missing, drifting, epoch=100)[0]
+    assert (filled - drifting)[missing].std() < 2 * eeg[0].std()
