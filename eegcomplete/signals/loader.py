@@ -32,9 +32,9 @@ class Loader:
     """Loads blocks of a track.
 
     ``level`` is the channels' mean as (channels, 1), or as (channels, epoch) with the response
-    that the epochs share. A stretch of continuous data that has drifted from it, by more than
-    the root of any channel's ``usual`` power, takes its own. So do unfiltered epochs, where a channel that
-    is lost takes its level, and nothing else, from the epochs around it.
+    that the epochs share. A stretch of continuous data that has drifted from it, by more than the
+    root of any channel's ``usual`` power, takes its own. So do unfiltered epochs, where a lost
+    channel takes its level, and nothing else, from the epochs around it.
     """
 
     def __init__(self, track: Track, level: np.ndarray, prior: Prior, usual: np.ndarray) -> None:

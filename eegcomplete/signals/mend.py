@@ -10,7 +10,7 @@ from .blocks import largest, plan
 from .bridge import bridge_track
 from .expected import Expectation
 from .fill import Filler
-from .follow import Follower, errors_over, periods
+from .follow import Follower, Period, errors_over, periods
 from .learn import SECONDS, Learned, learn
 from .ledger import Ledger, Progress
 from .loader import Loader
@@ -75,42 +75,29 @@ class _Job:
     def run(
         self, sample: Sample, verdict: Verdict, outcome: Outcome, progress: Progress | None
     ) -> Outcome:
-        track, live, known, gaps = self.track, self.live, self.known, self.gaps
         rng = np.random.default_rng(self.settings.random_state)
         learned = self._learn(sample, rng)
         prior = learned.prior.released() if learned.wary else learned.prior
         level = sample.level[:, None] + (learned.shared if learned.shared.any() else 0)
-        fillable = track.missing - verdict.unrepaired.get(Reason.LONG_GAP, Runs())
-        partial = fillable.take(known)
+        live, known, gaps, settings = self.live, self.known, self.gaps, self.settings
         loader = Loader(live, level, prior, sample.usual)
-        expectation, low_rank = Expectation(live, prior), None
-        error = expectation.of(partial, gaps, rng)
-        if partial and (self.settings.method, self.settings.rank) != ("tucker", "auto"):
-            block = largest(plan(live, partial.shared(), gaps))
-            low_rank = LowRankFit.tried_on(block, loader, prior, self.settings)
-            added = low_rank.added[1] / expectation.variance
-            error = np.sqrt(error**2 + added[partial.channel])
-        lasting = [] if low_rank else periods(live, partial, prior)
-        verdict.judge(partial.put(known), errors_over(lasting, partial, error))
-        found = regressions(track, known, prior, self.model)
+        fillable = self.track.missing - verdict.unrepaired.get(Reason.LONG_GAP, Runs())
+        low_rank, lasting = self._judge_partial(fillable.take(known), loader, prior, verdict, rng)
+        found = regressions(self.track, known, prior, self.model)
         for regression in found:
-            order = np.argsort(regression.targets)
-            runs = fillable.take(regression.targets[order])
-            verdict.judge(
-                runs.put(regression.targets[order]), regression.error[order][runs.channel]
-            )
+            runs = fillable[np.isin(fillable.channel, regression.targets)]
+            by_row = np.bincount(regression.targets, regression.error)
+            verdict.judge(runs, by_row[runs.channel])
 
-        ledger = Ledger(track, verdict.repaired(), self.settings.uncertainty, progress)
-        filler = Filler(loader, known, prior, low_rank, self.settings, ledger, learned.wary)
+        ledger = Ledger(self.track, verdict.repaired(), settings.uncertainty, progress)
+        filler = Filler(loader, known, prior, low_rank, settings, ledger, learned.wary)
         blocks = filler.run(gaps)
-        released = Runs.union(*(block.released for block in blocks)) & filler.wanted
-        if released:
-            error = filler.free.of(released, gaps, rng)
-            verdict.judged.append((released.put(known), error))
-        Follower(live, known, prior, self.settings, ledger).run(lasting, gaps)
+        if released := Runs.union(*(block.released for block in blocks)) & filler.wanted:
+            verdict.judged.append((released.put(known), filler.free.of(released, gaps, rng)))
+        Follower(live, known, prior, settings, ledger).run(lasting, gaps)
         unusable = (live.unknown - filler.wanted).put(known)
         for regression in found:
-            Rebuilder(regression, prior, unusable, self.settings, ledger).run(gaps)
+            Rebuilder(regression, prior, unusable, settings, ledger).run(gaps)
 
         history = max((block.history for block in blocks), key=len, default=np.empty(0))
         power = np.linalg.eigvalsh(prior.covariance[SCORED].sum(0))[::-1].clip(0)
@@ -125,6 +112,23 @@ class _Job:
             history=np.sqrt(history),
             converged=all(block.history[-1] <= TOLERANCE for block in blocks),
         )
+
+    def _judge_partial(
+        self, runs: Runs, loader: Loader, prior: Prior, verdict: Verdict, rng: np.random.Generator
+    ) -> tuple[LowRankFit | None, list[Period]]:
+        """Judge the runs of known channels; return the hard rank or the refits that they get."""
+        live, settings = self.live, self.settings
+        expectation = Expectation(live, prior)
+        error, low_rank, lasting = expectation.of(runs, self.gaps, rng), None, []
+        if runs and (settings.method, settings.rank) != ("tucker", "auto"):
+            block = largest(plan(live, runs.shared(), self.gaps))
+            low_rank = LowRankFit.tried_on(block, loader, prior, settings)
+            error = np.sqrt(error**2 + (low_rank.added[1] / expectation.variance)[runs.channel])
+        else:
+            lasting = periods(live, runs, prior)
+            error = errors_over(lasting, runs, error)
+        verdict.judge(runs.put(self.known), error)
+        return low_rank, lasting
 
     def _learn(self, sample: Sample, rng: np.random.Generator) -> Learned:
         n_channels, count, length = sample.data.shape
