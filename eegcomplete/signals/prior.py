@@ -7,11 +7,13 @@ from functools import cached_property
 
 import numpy as np
 from scipy.fft import irfft, next_fast_len, rfft
+from scipy.linalg import qr
 
 from ..tensor.core_prior import PriorTucker
 from .autoregression import autocorrelation, shorten, sum_diagonals
 
 FLOOR = 3e-5  # the least variance of a component, as a share of a channel's
+_FREE = 30  # the size of a released sum, over that of the loudest component
 
 
 @dataclass(frozen=True, eq=False)
@@ -113,9 +115,15 @@ class Prior:
 
     def released(self) -> Prior:
         """Return the prior in which the sums that hold nothing are free, and so say nothing."""
-        axes = self.null_axes
-        kept = np.eye(len(axes)) - (1 - FLOOR**0.5 / 3) * axes @ axes.T
-        return replace(self, unmixing=self.unmixing @ kept)
+        axes, mixing = self.null_axes, self.mixing
+        # The sums take the places of the components that are most like them.
+        likeness = axes.T @ mixing * np.linalg.norm(self.unmixing @ axes, axis=1)
+        places = qr(likeness, mode="r", pivoting=True)[1][: axes.shape[1]]
+        sizes = np.linalg.norm(mixing, axis=0)
+        loudest = np.argmax(sizes / self.filters[:, 0])
+        unmixing, filters = self.unmixing - self.unmixing @ axes @ axes.T, self.filters.copy()
+        unmixing[places], filters[places] = axes.T / (_FREE * sizes[loudest]), filters[loudest]
+        return replace(self, unmixing=unmixing, filters=filters)
 
     def tucker(self, length: int) -> PriorTucker:
         """Return the Tucker model of segments of this length."""

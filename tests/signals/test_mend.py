@@ -177,3 +177,14 @@ def test_unfiltered_epochs_are_filled_at_their_drifting_level(eeg, run):
     missing[:, :100] = missing[:, -100:] = False
     filled = run(missing, drifting, epoch=100)[0]
     assert (filled - drifting)[missing].std() < 2 * eeg[0].std()
+
+
+@pytest.mark.parametrize("seconds", [3, 60])
+def test_a_released_sum_stays_zero_where_all_its_channels_are_lost(eeg, run, seconds):
+    data = eeg[0][:, : 100 * seconds].copy()
+    data[1] = data[0]
+    missing = np.zeros(data.shape, bool)
+    missing[:, 50:56] = missing[:2, 150:200] = True
+    filled = run(missing, data)[0]
+    assert np.abs(filled[0] - filled[1]).max() < data[0].std()
+    assert np.abs(filled).max() < 1.5 * np.abs(data).max()
