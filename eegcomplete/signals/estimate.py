@@ -116,8 +116,10 @@ def _wander(windows: np.ndarray, slowest: np.ndarray, scale: np.ndarray) -> np.n
 
 def _scales(power: np.ndarray) -> np.ndarray:
     """Return each channel's size over all bands, which drift or mains in one hardly moves."""
-    tiny = 1e-12 * np.median(power[power > 0]) if power.any() else 1.0
-    return np.exp(np.log(np.maximum(power, tiny)).mean(0) / 2)
+    typical = np.median(power[power > 0]) if power.any() else 1.0
+    # A channel that is still in the sample may move elsewhere, and must not be magnified.
+    power = np.where(power.max(0) > 1e-12 * typical, power.clip(1e-14 * typical), typical)
+    return np.exp(np.log(power).mean(0) / 2)
 
 
 def _structure(narrow: np.ndarray, scale: np.ndarray, positions: np.ndarray) -> np.ndarray:

@@ -11,7 +11,7 @@ from .estimate import Conditions, estimate
 from .evoked import shared_response
 from .outliers import Outliers
 from .prior import Prior
-from .reach import known_channels
+from .reach import known_channels, shown_channels
 from .refill import refill, seed
 from .sample import Sample, draw_sample, join, window_length
 from .threads import own_threads
@@ -52,9 +52,12 @@ def fit(tracks: Sequence[Track], settings: Settings) -> tuple[Prior, np.ndarray]
             "There is too little good data to learn a model from. Give a recording with "
             "measured samples outside its bad channels and BAD annotations."
         )
-    rng = np.random.default_rng(settings.random_state)
+    sample = join(samples)
+    shown, rng = shown_channels(sample, tracks[0]), np.random.default_rng(settings.random_state)
     with own_threads():
-        return learn(join(samples), tracks[0], rng, evoked=False).prior, rows
+        return learn(sample.take(shown), tracks[0].take(shown), rng, evoked=False).prior, rows[
+            shown
+        ]
 
 
 def learn(sample: Sample, track: Track, rng: np.random.Generator, *, evoked: bool) -> Learned:

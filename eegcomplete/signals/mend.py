@@ -17,7 +17,7 @@ from .loader import Loader
 from .lowrank import LowRankFit, feasible, segment_length
 from .prior import Prior
 from .published import complete_track
-from .reach import known_channels, long_gaps
+from .reach import known_channels, long_gaps, shown_channels
 from .rebuild import Model, Rebuilder, regressions
 from .runs import Runs
 from .sample import Sample, draw_sample, join
@@ -35,12 +35,9 @@ def mend(
 ) -> Outcome:
     """Fill the missing samples of ``track`` in place, as far as they can be known."""
     with own_threads():
-        known = np.flatnonzero(known_channels(track))
+        known, sample = _sampled(track, settings.max_gap)
         live = track.take(known)
         gaps = long_gaps(live, settings.max_gap) if len(known) else Runs()
-        seconds = SECONDS if live.missing else SECONDS / 2 if track.missing else 30
-        live = replace(live, avoid=live.avoid | gaps)
-        sample = draw_sample(live, seconds) if len(known) else None
         verdict = Verdict(settings.max_error)
         null = sample.null if sample else None
         rank = len(known) - (0 if null is None else len(null))
@@ -50,7 +47,7 @@ def mend(
             outcome = complete_track(track, settings, verdict, outcome, progress)
         elif track.missing and sample:
             verdict.refuse(Reason.LONG_GAP, track.missing & gaps.on(np.arange(track.n_channels)))
-            job = _Job(track, live, known, gaps, settings, model)
+            job = _Job(track, replace(live, avoid=live.avoid | gaps), known, gaps, settings, model)
             outcome = job.run(sample, verdict, outcome, progress)
         left = track.missing - outcome.repaired
         verdict.refuse(Reason.UNKNOWN_CHANNEL, left)
@@ -59,6 +56,20 @@ def mend(
         std = none if settings.uncertainty and outcome.std is None else outcome.std
         errors = verdict.errors(outcome.repaired)
         return replace(outcome, error=errors, unrepaired=verdict.unrepaired, std=std)
+
+
+def _sampled(track: Track, max_gap: float) -> tuple[np.ndarray, Sample | None]:
+    """Return the channels that can be learned, and a sample as large as the damage calls for."""
+    known = np.flatnonzero(known_channels(track))
+    if not len(known):
+        return known, None
+    live = track.take(known)
+    seconds = SECONDS if live.missing else SECONDS / 2 if track.missing else 30
+    sample = draw_sample(replace(live, avoid=live.avoid | long_gaps(live, max_gap)), seconds)
+    if sample is None:
+        return known, None
+    shown = shown_channels(sample, live)
+    return known[shown], sample.take(shown)
 
 
 @dataclass(frozen=True, eq=False)

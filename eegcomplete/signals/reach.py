@@ -5,16 +5,24 @@ from __future__ import annotations
 import numpy as np
 
 from .runs import Runs
+from .sample import Sample
 from .track import Track
 
 
 def known_channels(track: Track) -> np.ndarray:
     """Return whether each channel has enough good data to learn its ties to the others."""
-    seen = track.n_times - (track.unknown | track.avoid.on(np.arange(track.n_channels))).count(
-        track.n_channels
-    )
-    enough = track.samples(float(np.clip(0.15 * track.n_channels, 2, 10)))
-    return seen >= max(min(enough, 0.2 * seen.max()), 2)
+    unusable = track.unknown | track.avoid.on(np.arange(track.n_channels))
+    return _enough(track.n_times - unusable.count(track.n_channels), track)
+
+
+def shown_channels(sample: Sample, track: Track) -> np.ndarray:
+    """Return the channels that a sample shows enough of; good data may lie outside its windows."""
+    return np.flatnonzero(_enough(2 * np.count_nonzero(~sample.missing, axis=(1, 2)), track))
+
+
+def _enough(seen: np.ndarray, track: Track) -> np.ndarray:
+    wanted = track.samples(float(np.clip(0.15 * track.n_channels, 2, 10)))
+    return seen >= max(min(wanted, 0.2 * seen.max()), 2)
 
 
 def long_gaps(track: Track, max_gap: float) -> Runs:

@@ -33,6 +33,12 @@ class Sample:
     missing: np.ndarray
     level: np.ndarray
 
+    def take(self, rows: np.ndarray) -> Sample:
+        """Return the sample of these channels alone."""
+        if len(rows) == len(self.data):
+            return self
+        return Sample(self.data[rows], self.missing[rows], self.level[rows])
+
     @cached_property
     def usual(self) -> np.ndarray:
         """Each channel's power in the median of its less damaged windows."""

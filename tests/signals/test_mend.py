@@ -188,3 +188,12 @@ def test_a_released_sum_stays_zero_where_all_its_channels_are_lost(eeg, run, sec
     filled = run(missing, data)[0]
     assert np.abs(filled[0] - filled[1]).max() < data[0].std()
     assert np.abs(filled).max() < 1.5 * np.abs(data).max()
+
+
+def test_channels_seen_only_outside_the_sample_are_not_learned(eeg, run):
+    data = eeg[0][:, :300]
+    missing = np.zeros(data.shape, bool)
+    missing[:6, :225] = missing[:14, 205:225] = missing[15, 250:280] = True
+    filled, outcome = run(missing, data)
+    assert set(range(6)) <= set(outcome.rebuilt)
+    assert np.abs(filled).max() < 1.5 * np.abs(data).max()
