@@ -11,7 +11,7 @@ from pathlib import Path
 
 import mne
 
-from ..recordings.channels import group
+from ..recordings.channels import picked
 from ..recordings.layout import Recording
 from ..recordings.wording import listing
 
@@ -93,7 +93,7 @@ def read_montage(text: str) -> mne.channels.DigMontage:
 def set_montage(inst: Recording, text: str) -> None:
     """Give the electrodes their positions, and leave their names as they are."""
     montage = read_montage(text)
-    names = [inst.ch_names[row] for rows in group(inst.info, None).values() for row in rows]
+    names = [inst.ch_names[row] for row in picked(inst.info, None)]
     known = {_label(name): name for name in montage.ch_names}
     spelling = {known[_label(name)]: name for name in names if _label(name) in known}
     unplaced = [name for name in names if name not in spelling.values()]

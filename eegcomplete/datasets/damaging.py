@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from ..recordings.channels import group
+from ..recordings.channels import picked
 from ..recordings.layout import Recording
 from ..recordings.samples import Samples, loaded
 from ..signals.damage import draw_damage
@@ -53,7 +53,7 @@ def damage(
     """
     samples = Samples(loaded(inst, copy=True))
     damaged, layout = samples.inst, samples.layout
-    rows = np.sort(np.concatenate(list(group(inst.info, None).values())))
+    rows = picked(inst.info, None)
     names = [kind] if isinstance(kind, str) else list(kind)
     shares = kind if isinstance(kind, Mapping) else dict.fromkeys(names, share)
 

@@ -42,6 +42,11 @@ def group(info: mne.Info, picks: Any) -> dict[str, np.ndarray]:
     return groups
 
 
+def picked(info: mne.Info, picks: Any) -> np.ndarray:
+    """Return the rows of all of `group`, in the recording's order."""
+    return np.sort(np.concatenate(list(group(info, picks).values())))
+
+
 def rows_of(names: Iterable[str], ch_names: tuple[str, ...], where: str) -> np.ndarray:
     """Return the rows of named channels."""
     names = list(names)

@@ -47,7 +47,7 @@ def to_tensor(
     """
     search = Search(missing, picks, detect, annotations)
     samples = opened(inst, search)
-    layout, rows = samples.layout, _rows(inst, picks)
+    layout, rows = samples.layout, channels.picked(inst.info, picks)
     if segment is None:
         length = max(1, round(layout.sfreq)) if layout.kind == "Raw" else layout.shape[-1]
     elif layout.epoch:
@@ -79,7 +79,7 @@ def from_tensor(tensor: np.ndarray, inst: Recording, *, picks: Any = None) -> Re
         The copy. Other channels, bad marks and annotations are as they were.
     """
     samples = opened(inst, Search(picks=picks), copy=True)
-    layout, rows, tensor = samples.layout, _rows(inst, picks), np.asarray(tensor)
+    layout, rows, tensor = samples.layout, channels.picked(inst.info, picks), np.asarray(tensor)
     if tensor.dtype.kind not in "fiu":
         raise TypeError(f"tensor must be an array of real numbers; got values of {tensor.dtype}.")
     length = layout.epoch or max(1, tensor.shape[1] if tensor.ndim == 3 else 1)
@@ -91,7 +91,3 @@ def from_tensor(tensor: np.ndarray, inst: Recording, *, picks: Any = None) -> Re
         )
     samples.write(rows, 0, unfold(tensor, layout.n_times))
     return samples.inst
-
-
-def _rows(inst: Recording, picks: Any) -> np.ndarray:
-    return np.sort(np.concatenate(list(channels.group(inst.info, picks).values())))

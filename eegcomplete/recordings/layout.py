@@ -9,7 +9,7 @@ import mne
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..signals.runs import Runs, expand
+from ..signals.runs import Runs
 
 Recording: TypeAlias = mne.io.BaseRaw | mne.BaseEpochs | mne.Evoked
 
@@ -107,12 +107,9 @@ class Layout:
     def pieces(self, runs: Runs) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
         """Cut runs where epochs end; return channel, epoch, and start and stop in the epoch."""
         width = self.shape[-1]
-        first = runs.start // width
-        number = (runs.stop - 1) // width - first + 1
-        run = np.repeat(np.arange(len(runs)), number)
-        epoch = expand(first, number)
-        start, stop = ((end[run] - epoch * width).clip(0, width) for end in (runs.start, runs.stop))
-        return runs.channel[run], epoch, start, stop
+        channel, start, stop = runs.cut(np.arange(width, self.n_times, width))
+        epoch = start // width
+        return channel, epoch, start - epoch * width, stop - epoch * width
 
     def by_span(self, runs: Runs) -> dict[tuple[int, int], list[str]]:
         """Return the names of the channels that share each (start, stop)."""

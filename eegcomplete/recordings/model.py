@@ -114,7 +114,6 @@ def fit(
     inst: Recording | Sequence[Recording],
     *,
     method: str = "tucker",
-    rank: Any = "auto",
     picks: Any = None,
     detect: Any = DETECT,
     annotations: Any = (),
@@ -128,7 +127,9 @@ def fit(
     inst : Raw, Epochs or Evoked, or a list of them
         Runs with the same electrodes in place, at one rate and in one reference. Each may have its
         own damage and bad channels; channels are matched by name. They are not changed.
-    method, rank, picks, detect, annotations, random_state, verbose
+    method : {"tucker", "tt"}
+        Kept as a label. Both methods use the same prior, so a model serves either.
+    picks, detect, annotations, random_state, verbose
         As in :func:`repair`.
 
     Returns
@@ -153,8 +154,7 @@ def fit(
             require_signal(found, samples)
         parts = {}
         for kind in dict.fromkeys(kind for found in surveys for kind in found.groups):
-            ranked = replace(settings, rank=options.checked_rank(rank, method, kind))
-            if part := _learn([pair for pair in pairs if kind in pair[1].groups], kind, ranked):
+            if part := _learn([pair for pair in pairs if kind in pair[1].groups], kind, settings):
                 parts[kind] = part
     if not parts:
         raise ValueError("There is too little good data to fit a model. Give more or longer runs.")

@@ -69,8 +69,7 @@ def methods(log: RepairLog) -> str:
             f"The data were checked with {tool}. The missing samples ({_shares(log, log.causes)}) "
             "could not be estimated, and stayed marked as bad."
         )
-    source = "another recording of the sitting" if settings["model"] else "the observed samples"
-    prior = f", with a prior learned from {source}" if settings["prior"] else ""
+    prior = ", with a prior learned from the observed samples" if settings["prior"] else ""
     draws = f"random draws from the model (seed {settings['random_state']})"
     value = draws if settings["fill"] == "draw" else "their expected values"
     sentences = [
@@ -82,8 +81,14 @@ def methods(log: RepairLog) -> str:
         "treated as good was changed.",
         f"The expected error, relative to a channel's RMS from 1 to 40 Hz, was {_errors(log)}.",
     ]
+    if settings["model"]:
+        sentences.append("A model of another recording of the sitting was also given.")
     if log.rebuilt:
-        sentences.append(f"Channels rebuilt throughout were: {', '.join(log.rebuilt)}.")
+        source = "that model or " if settings["model"] else ""
+        sentences.append(
+            "Channels without enough data of their own were rebuilt throughout by regression on "
+            f"the others, with weights from {source}electrode positions: {', '.join(log.rebuilt)}."
+        )
     limits = [
         f"gaps in over three quarters of the channels that lasted over {settings['max_gap']:g} s"
     ]

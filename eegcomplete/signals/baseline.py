@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
+from .bridge import distances_to
+
 _RAMP = 0.05  # seconds over which a shift fades in from a measured neighbour
 
 
@@ -16,12 +18,10 @@ def keep_baseline(data: np.ndarray, filled: np.ndarray, window: np.ndarray, sfre
     """
     touched = np.flatnonzero(filled[:, window].any(axis=1))
     values, filled = data[touched], filled[touched]
-    times = np.arange(data.shape[1], dtype=float)
-    before = np.maximum.accumulate(np.where(filled, -np.inf, times), axis=1)
-    after = np.minimum.accumulate(np.where(filled, np.inf, times)[:, ::-1], axis=1)[:, ::-1]
+    times, (back, ahead) = np.arange(data.shape[1]), distances_to(~filled)
     first, last = np.flatnonzero(window)[[0, -1]]
-    weights = (np.minimum(times - before, after - times) / (_RAMP * sfreq)).clip(max=1)
-    weights[(before >= last) | (after <= first)] = 0  # fills that lie outside the window
+    weights = (np.minimum(back, ahead) / (_RAMP * sfreq)).clip(max=1)
+    weights[(times - back >= last) | (times + ahead <= first)] = 0  # fills outside the window
     excess = values[:, window].sum(axis=1)
     small = np.abs(excess) / filled[:, window].sum(axis=1) <= 2 * values.std(axis=1)
     plausible = small | filled.all(axis=1)

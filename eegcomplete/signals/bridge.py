@@ -53,12 +53,12 @@ def bridge_track(track: Track, runs: Runs) -> None:
         track.write(np.unique(channel), low, data[np.unique(channel)])
 
 
-def distance_to(seen: np.ndarray) -> np.ndarray:
-    """Return how many columns away the nearest True is, in each row."""
+def distances_to(seen: np.ndarray) -> np.ndarray:
+    """Return how many columns back, and how many ahead, the nearest True is in each row."""
     columns = np.arange(seen.shape[1], dtype=float)
     before = np.maximum.accumulate(np.where(seen, columns, -np.inf), axis=1)
     after = np.minimum.accumulate(np.where(seen, columns, np.inf)[:, ::-1], axis=1)[:, ::-1]
-    return np.minimum(columns - before, after - columns)
+    return np.array([columns - before, after - columns])
 
 
 def _line(ends: np.ndarray, length: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

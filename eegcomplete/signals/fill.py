@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from .blocks import Block, plan
-from .bridge import distance_to
+from .bridge import distances_to
 from .expected import Expectation
 from .ledger import Ledger
 from .loader import Loader
@@ -81,10 +81,11 @@ class Filler:
         places = np.flatnonzero(changed)
         row, column = np.divmod(places, data.shape[1])
         values, std = data.take(places) + loaded.level[row, column], None
-        rng = np.random.default_rng([self.settings.random_state, block.spans[0, 1]])
+        seed = [self.settings.random_state, block.spans[0, 1]]
         if self.settings.fill == "draw":
-            values += solver.draw_error(rng)[changed[missing]]
+            values += solver.draw_error(np.random.default_rng(seed))[changed[missing]]
         if self.settings.uncertainty:
+            rng = np.random.default_rng(seed)
             energy = sum(solver.draw_error(rng, _LOOSE) ** 2 for _ in range(_DRAWS)) / _DRAWS
             drawn = self.prior.excess * np.asarray(energy)[changed[missing]]
             std = np.sqrt(drawn + self._unmodelled(block)[changed])
@@ -95,7 +96,9 @@ class Filler:
     def _unmodelled(self, block: Block) -> np.ndarray:
         """Return the variance that draws miss: a level lost track of, and a hard rank's cost."""
         track = self.loader.track
-        away = distance_to(~block.mask(track.unknown, track.n_channels)) / track.samples(_ADRIFT)
+        away = distances_to(~block.mask(track.unknown, track.n_channels)).min(0) / track.samples(
+            _ADRIFT
+        )
         variance = 2 * self.prior.wander[:, None] * away.clip(max=1)
         return variance + (self.low_rank.added[0, :, None] if self.low_rank else 0)
 

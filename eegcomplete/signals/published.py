@@ -29,7 +29,6 @@ class Part:
     filled: np.ndarray
     values: np.ndarray
     error: np.ndarray
-    rms: np.ndarray
     completion: Completion | None
 
 
@@ -45,15 +44,14 @@ def complete_track(
         verdict.judge(runs, parts[-1].error[runs.channel])
         if progress:
             progress(len(parts), len(blocks))
-    ledger = Ledger(track, verdict.repaired(), settings.uncertainty, None)
+    ledger = Ledger(track, verdict.repaired(), False, None)
     verdict.refuse(Reason.UNOBSERVED_SLICE, track.missing - ledger.repaired)
     for part in parts:
         data, changed = part.block.read(track), part.block.mask(ledger.repaired, track.n_channels)
         data[changed] = part.values[changed[part.filled]]
-        std = (part.error * part.rms).repeat(changed.sum(1))
-        ledger.store(part.block, np.arange(track.n_channels), data, changed, std)
+        ledger.store(part.block, np.arange(track.n_channels), data, changed, None)
     fits = [part.completion for part in parts if part.completion]
-    outcome = replace(outcome, repaired=ledger.repaired, std=ledger.std)
+    outcome = replace(outcome, repaired=ledger.repaired)
     if not fits:
         return outcome
     rank = tuple(np.max([fit.rank for fit in fits], axis=0).tolist())
@@ -94,8 +92,7 @@ def _complete_block(track: Track, block: Block, settings: Settings) -> Part:
                 np.where(size > 0, wrong, wrong.sum()) / np.where(size > 0, size, size.sum())
             )
     filled = block.mask(track.missing, n_channels) & np.isfinite(estimate)
-    rms = np.sqrt(np.nansum(data**2, 1) / (~unknown).sum(1).clip(1))
-    return Part(block, filled, (estimate + level)[filled], error, rms, completion)
+    return Part(block, filled, (estimate + level)[filled], error, completion)
 
 
 def _complete(

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from .blocks import Block, plan
-from .bridge import bridge, distance_to
+from .bridge import bridge, distances_to
 from .ledger import Ledger
 from .prior import Prior
 from .regression import Regression
@@ -100,7 +100,7 @@ class Rebuilder:
         if seen.any():
             misfit = np.where(seen, original, 0) - predicted
             bridge(misfit, ~seen, block.lengths)
-            predicted += misfit * np.exp(-distance_to(seen) / (_FADE * self.prior.sfreq))
+            predicted += misfit * np.exp(-distances_to(seen).min(0) / (_FADE * self.prior.sfreq))
         changed = block.mask(wanted, len(original)) & block.kept
         std = np.sqrt(diagonals(self.regression.residual).sum(0)).repeat(changed.sum(1))
         np.copyto(original, predicted, where=changed)

@@ -25,7 +25,7 @@ from .results import RecordingResult
 from .sidecars import read_json, write_json
 from .source import bids_path, data_files, entity, opened
 
-_FIT_OPTIONS = ("method", "rank", "picks", "detect", "annotations", "random_state")
+_FIT_OPTIONS = ("method", "picks", "detect", "annotations", "random_state")
 _MOST_RUNS = 2  # learned from, unless more are needed to see every dead channel
 _MOST_SECONDS = 600.0  # of each
 # Warning filters, MNE's log level and Matplotlib belong to the process, which Dask may thread.

@@ -9,7 +9,8 @@ import numpy as np
 from mne.filter import create_filter
 from scipy.fft import dct, idct, rfft, rfftfreq
 
-PASSBAND = (1.0, 40.0)
+from ...signals.spectra import scored_band
+
 BANDS = {"delta": (1, 4), "theta": (4, 8), "alpha": (8, 13), "beta": (13, 30)}
 
 
@@ -113,7 +114,7 @@ class _FilterBank:
     """MNE's default band-pass and ideal bands, on mirrored stretches of any length."""
 
     def __init__(self, sfreq: float, borders: np.ndarray) -> None:
-        low, high = min(PASSBAND[0], sfreq / 8), PASSBAND[1]
+        low, high = scored_band(sfreq)
         taps = create_filter(None, sfreq, low, high if high < sfreq / 2 else None, verbose="error")
         response = rfftfreq(16 * len(taps), 1 / sfreq), np.abs(rfft(taps, 16 * len(taps)))
         self.groups = []
