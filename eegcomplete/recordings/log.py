@@ -107,6 +107,11 @@ class RepairLog:
         return np.sort(np.concatenate([fit.rows for fit in self.fits.values()]))
 
     @property
+    def unfilled(self) -> Runs:
+        """The samples that stay bad, for any reason in `left`."""
+        return Runs.union(*self.left.values())
+
+    @property
     def repaired(self) -> np.ndarray:
         """The repaired samples, as a boolean array shaped like the input's data."""
         return self.layout.mask(self.filled)
@@ -114,7 +119,7 @@ class RepairLog:
     @property
     def unrepaired(self) -> np.ndarray:
         """The samples that stay bad, as a boolean array shaped like the input's data."""
-        return self.layout.mask(Runs.union(*self.left.values()))
+        return self.layout.mask(self.unfilled)
 
     @property
     def expected_error(self) -> dict[str, float]:
@@ -155,7 +160,7 @@ class RepairLog:
         runs, window = self.filled, (self.layout.n_channels, start, stop)
         first, last = runs.start.clip(start, stop), runs.stop.clip(start, stop)
         offset = np.cumsum(runs.length) - runs.length + first - runs.start
-        std = np.where(Runs.union(*self.left.values()).to_mask(*window), np.nan, 0.0)
+        std = np.where(self.unfilled.to_mask(*window), np.nan, 0.0)
         std[runs.to_mask(*window)] = self.deviations[expand(offset, last - first)]
         return std
 

@@ -233,7 +233,7 @@ def _gather(
 def _settle(samples: Samples, found: Survey, log: RepairLog, settings: Settings) -> RepairLog:
     """Leave the recording's bookkeeping true, and complete the log."""
     inst, layout = samples.inst, samples.layout
-    marked = verdict.decide(layout, found, Runs.union(*log.left.values()))
+    marked = verdict.decide(layout, found, log.unfilled)
     unobserved = verdict.unobserved_latencies(layout, found, log.filled)
     notes = verdict.explain(layout, log.left, marked, settings) + found.notes
     if len(loose := np.unique((found.caused_by("rail") & marked.spans).channel)):

@@ -34,7 +34,7 @@ def headline(log: RepairLog) -> str:
     """Say in one line how much was repaired and how much stays bad."""
     if not log.causes:
         return "nothing was missing"
-    left = Runs.union(*log.left.values())
+    left = log.unfilled
     channels = counted(len(log.expected_error), "channel")
     said = f"repaired {_share(log, log.filled)} of the samples, in {channels}"
     return (said if log.filled else "nothing repaired") + (
@@ -60,7 +60,7 @@ def html(log: RepairLog) -> str:
 
 def methods(log: RepairLog) -> str:
     """Return the methods paragraph."""
-    settings, left = log.settings, Runs.union(*log.left.values())
+    settings, left = log.settings, log.unfilled
     tool = f"eegcomplete {settings['version']}"
     if not log.causes:
         return f"The data were checked for missing samples with {tool}, and none were found."

@@ -7,6 +7,7 @@ import numpy as np
 from .autoregression import toeplitz
 from .blocks import largest, plan
 from .prior import Prior
+from .reach import mostly_lost
 from .runs import Runs, expand
 from .solver import Solver
 from .spectra import diagonals, scored_band, scored_energy
@@ -88,7 +89,7 @@ class Expectation:
         table = np.exp(
             np.apply_along_axis(lambda y: np.interp(lengths, np.log(ladder), y), 1, table)
         )
-        most = unknown.shared(3 * self.track.n_channels // 4 + 1)
+        most = mostly_lost(unknown, self.track.n_channels)
         together = most.locate(0, runs.start + runs.length // 2) >= 0
         own, shared = table[:, runs.length - 1, runs.channel]
         return np.where(together, shared, own), shared

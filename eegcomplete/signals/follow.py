@@ -19,7 +19,7 @@ from .refill import refill
 from .regression import Regression, mix_bands
 from .runs import Runs
 from .sample import draw_sample
-from .spectra import band_covariances, diagonals
+from .spectra import band_covariances
 from .threads import each
 from .track import Settings, Track
 
@@ -77,6 +77,8 @@ class Follower:
 
     def run(self, found: list[Period], gaps: Runs) -> None:
         """Apply each period's regression above 1 Hz."""
+        if not found:
+            return
         repaired = self.ledger.repaired.take(self.rows)
         unusable = self.track.unknown - repaired
         for period in found:
@@ -103,7 +105,7 @@ class Follower:
         change = mix_bands(versions, block.lengths, sfreq) * np.clip(depth / _FADE / sfreq, 0, 1)
         changed = block.mask(repaired, len(data))[regression.targets] & block.kept & (depth >= 0)
         original[changed] += change[changed]
-        std = np.sqrt(diagonals(regression.residual).sum(0)).repeat(changed.sum(1))
+        std = regression.std.repeat(changed.sum(1))
         self.ledger.store(block, self.rows[regression.targets], original, changed, std)
 
 

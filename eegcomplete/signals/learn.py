@@ -53,11 +53,11 @@ def fit(tracks: Sequence[Track], settings: Settings) -> tuple[Prior, np.ndarray]
             "measured samples outside its bad channels and BAD annotations."
         )
     sample = join(samples)
-    shown, rng = shown_channels(sample, tracks[0]), np.random.default_rng(settings.random_state)
+    shown = shown_channels(sample, tracks[0])
+    rng = np.random.default_rng(settings.random_state)
     with own_threads():
-        return learn(sample.take(shown), tracks[0].take(shown), rng, evoked=False).prior, rows[
-            shown
-        ]
+        learned = learn(sample.take(shown), tracks[0].take(shown), rng, evoked=False)
+    return learned.prior, rows[shown]
 
 
 def learn(sample: Sample, track: Track, rng: np.random.Generator, *, evoked: bool) -> Learned:

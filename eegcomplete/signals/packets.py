@@ -28,6 +28,7 @@ class Packets:
         self.solve = by_component(prior, line, times)
         self._unmixing, self._times = prior.unmixing, times
         self._time, channel = np.nonzero(near.T)
+        self._tied, self._first = np.unique(self._time, return_index=True)
         reach = sliding_window_view(index, 2 * prior.order + 1, axis=1)
         self._unknowns = reach[channel, times[self._time] - prior.order].astype(np.intp)
         self._columns = prior.unmixing.T[channel]
@@ -47,8 +48,7 @@ class Packets:
         """Return the (channels, times) gradient on the gaps that the other unknowns cause."""
         components = np.zeros((len(self._times), len(self._kernel)))
         parts = np.append(values, 0)[self._unknowns] @ self._kernel.T * self._columns
-        times, first = np.unique(self._time, return_index=True)
-        components[times] = np.add.reduceat(parts, first)
+        components[self._tied] = np.add.reduceat(parts, self._first)
         return (components @ self._unmixing).T
 
     def spread(self, gaps: np.ndarray, size: int) -> np.ndarray:

@@ -11,8 +11,7 @@ from .track import Track
 
 def known_channels(track: Track) -> np.ndarray:
     """Return whether each channel has enough good data to learn its ties to the others."""
-    unusable = track.unknown | track.avoid.on(np.arange(track.n_channels))
-    return _enough(track.n_times - unusable.count(track.n_channels), track)
+    return _enough(track.n_times - track.unlearnable.count(track.n_channels), track)
 
 
 def shown_channels(sample: Sample, track: Track) -> np.ndarray:
@@ -25,8 +24,13 @@ def _enough(seen: np.ndarray, track: Track) -> np.ndarray:
     return seen >= max(min(wanted, 0.2 * seen.max()), 2)
 
 
+def mostly_lost(runs: Runs, n_channels: int) -> Runs:
+    """Return the times, on channel 0, when over three quarters of the channels are in ``runs``."""
+    return runs.shared(3 * n_channels // 4 + 1)
+
+
 def long_gaps(track: Track, max_gap: float) -> Runs:
-    """Return the times, on channel 0, when over three quarters of the channels are out too long."""
-    _, start, stop = track.missing.shared(3 * track.n_channels // 4 + 1).cut(track.breaks)
+    """Return the times, on channel 0, when the channels are `mostly_lost` for too long."""
+    _, start, stop = mostly_lost(track.missing, track.n_channels).cut(track.breaks)
     long = stop - start > max_gap * track.sfreq + 1e-6
     return Runs.of(0, start[long], stop[long])

@@ -12,7 +12,6 @@ from .ledger import Ledger
 from .prior import Prior
 from .regression import Regression
 from .runs import Runs
-from .spectra import diagonals
 from .threads import each
 from .track import Settings, Track
 
@@ -102,6 +101,6 @@ class Rebuilder:
             bridge(misfit, ~seen, block.lengths)
             predicted += misfit * np.exp(-distances_to(seen).min(0) / (_FADE * self.prior.sfreq))
         changed = block.mask(wanted, len(original)) & block.kept
-        std = np.sqrt(diagonals(self.regression.residual).sum(0)).repeat(changed.sum(1))
+        std = self.regression.std.repeat(changed.sum(1))
         np.copyto(original, predicted, where=changed)
         self.ledger.store(block, self.regression.targets, original, changed, std)

@@ -61,6 +61,11 @@ class Regression:
         left = diagonals(residual)[SCORED].sum(0)
         return cls(targets, sources, weights, residual, np.sqrt(left / (left + explained)))
 
+    @property
+    def std(self) -> np.ndarray:
+        """Each target's standard deviation about its prediction, over all bands."""
+        return np.sqrt(diagonals(self.residual).sum(0))
+
     def predict(self, data: np.ndarray, lengths: np.ndarray, sfreq: float) -> np.ndarray:
         """Return the targets, from the finite (channels, times) of stretches laid end to end."""
         weights = np.zeros((*self.weights.shape[:2], len(data)))
@@ -77,8 +82,8 @@ class Regression:
         """Draw what is not predicted, with the spectral shape of a usual channel in each band."""
         length = next_fast_len(max(n_times, round(4 * prior.sfreq)), real=True)
         frequencies = (np.arange(length) + 0.5) * prior.sfreq / length / 2
-        coarse = np.geomspace(0.3, prior.sfreq / 2, 200)
-        shape = np.interp(frequencies, np.sort(coarse), prior.spectrum(np.sort(coarse)))
+        coarse = np.sort(np.geomspace(0.3, prior.sfreq / 2, 200))
+        shape = np.interp(frequencies, coarse, prior.spectrum(coarse))
         band = np.searchsorted(BANDS, frequencies) - 1
         cosines = rng.standard_normal((len(self.targets), length))
         cosines *= np.sqrt(length * shape / np.bincount(band, shape)[band])

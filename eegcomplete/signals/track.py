@@ -62,6 +62,11 @@ class Track:
         """The samples whose values may not be used."""
         return self.missing | self.suspect
 
+    @property
+    def unlearnable(self) -> Runs:
+        """The samples that are unknown, or lie in a time that is avoided."""
+        return self.unknown | self.avoid.on(np.arange(self.n_channels))
+
     def take(self, rows: np.ndarray) -> Track:
         """Return the track of these channels alone; ``rows`` ascend."""
         if len(rows) == self.n_channels:

@@ -12,7 +12,7 @@ from matplotlib.ticker import MaxNLocator
 from ..recordings.layout import Layout
 from ..recordings.log import RepairLog
 from ..signals.runs import Runs
-from .reading import check_log, kept, unrepaired
+from .reading import check_log, kept
 from .style import FAINT, REPAIRED, UNREPAIRED, drawing, legend, literal
 
 _COLUMNS = 500  # fewer than the pixels, so that none is skipped
@@ -68,7 +68,7 @@ def plot_damage(log: RepairLog, *, fig: Figure | None = None, show: bool = True)
 
 def _layers(log: RepairLog) -> dict[str, tuple[Runs, str]]:
     """Return sets of samples that do not overlap, with their colours; the last is drawn on top."""
-    layout, left = log.layout, unrepaired(log)
+    layout, left = log.layout, log.unfilled
     starts = np.arange(0, layout.n_times, layout.shape[-1])
     dropped = layout.epochs(0, np.flatnonzero(~kept(log, starts))).on(log.rows)
     layers = {"Repaired": (log.filled - dropped, REPAIRED)}

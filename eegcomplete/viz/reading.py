@@ -11,7 +11,6 @@ from ..recordings import channels
 from ..recordings.layout import Recording
 from ..recordings.log import RepairLog
 from ..recordings.samples import Samples, loaded
-from ..signals.runs import Runs
 
 
 def check_log(log: object) -> None:
@@ -20,11 +19,6 @@ def check_log(log: object) -> None:
         raise TypeError(
             f"log must come from eegcomplete.repair or read_log; got {type(log).__name__}."
         )
-
-
-def unrepaired(log: RepairLog) -> Runs:
-    """Return the samples that stay bad, for any reason."""
-    return Runs.union(*log.left.values())
 
 
 def kept(log: RepairLog, starts: np.ndarray) -> np.ndarray:

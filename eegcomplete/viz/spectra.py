@@ -12,7 +12,7 @@ from mne.time_frequency import psd_array_welch
 
 from ..recordings.layout import Recording
 from ..recordings.log import RepairLog
-from .reading import Reader, check_log, picked, unrepaired, window_starts
+from .reading import Reader, check_log, picked, window_starts
 from .style import FAINT, MEASURED, REPAIRED, drawing, legend, literal, say
 
 _PANELS, _ACROSS = 6, 3
@@ -57,7 +57,7 @@ def plot_spectra(
     starts = window_starts(log, length)
     filled, left = (
         runs.count_in(layout.n_channels, starts, starts + length)
-        for runs in (log.filled, unrepaired(log))
+        for runs in (log.filled, log.unfilled)
     )
     filled[left > 0] = -1
     counts = log.filled.count(layout.n_channels) * (filled > 0).any(1)

@@ -12,7 +12,7 @@ from matplotlib.ticker import MaxNLocator
 
 from ..recordings.layout import Recording
 from ..recordings.log import RepairLog
-from .reading import Reader, check_log, picked, unrepaired, window_starts
+from .reading import Reader, check_log, picked, window_starts
 from .style import FAINT, MEASURED, REPAIRED, UNREPAIRED, drawing, legend, literal, say
 
 _CHANNELS = 6
@@ -72,7 +72,7 @@ def plot_traces(
         rows = np.sort(rows[np.argsort(-_interest(log, rows, *window)[:, 0])[:_CHANNELS]])
     number, offset = divmod(window[0], layout.shape[-1])
     times = (offset + np.arange(window[1] - window[0])) / layout.sfreq + _zero(log)
-    masks = [runs.take(rows).to_mask(len(rows), *window) for runs in (log.filled, unrepaired(log))]
+    masks = [runs.take(rows).to_mask(len(rows), *window) for runs in (log.filled, log.unfilled)]
     std = np.zeros(masks[0].shape) if log.deviations is None else log.std_between(*window)[rows]
     channels = zip(old.read(rows, *window), new.read(rows, *window), 1e6 * std, *masks, strict=True)
     with drawing(fig, 0.9 + 0.85 * len(rows), show) as fig:
@@ -126,7 +126,7 @@ def _interest(log: RepairLog, rows: np.ndarray, start: Any, stop: Any) -> np.nda
     start, stop = np.atleast_1d(start, stop)
     filled, left = (
         runs.take(rows).count_in(len(rows), start, stop) / (stop - start)
-        for runs in (log.filled, unrepaired(log))
+        for runs in (log.filled, log.unfilled)
     )
     return (filled > 0) + filled * (1 - filled) + 0.1 * (left > 0) * (1 - left)
 

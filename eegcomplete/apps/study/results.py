@@ -9,7 +9,6 @@ from pathlib import Path
 import numpy as np
 
 from ...recordings.log import RepairLog
-from ...signals.runs import Runs
 
 
 @dataclass(frozen=True)
@@ -50,8 +49,7 @@ class RecordingResult:
         """Sum up a repair."""
         total, errors = len(log.rows) * log.layout.n_times, list(log.expected_error.values())
         repaired, unrepaired = (
-            float(f"{100 * runs.length.sum() / total:.4g}")
-            for runs in (log.filled, Runs.union(*log.left.values()))
+            float(f"{100 * runs.length.sum() / total:.4g}") for runs in (log.filled, log.unfilled)
         )
         return cls(
             recording,

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ...signals.damage import draw_damage
-from ...signals.reach import known_channels
+from ...signals.reach import known_channels, mostly_lost
 from ...signals.runs import Runs
 from ...signals.track import Track
 
@@ -30,7 +30,7 @@ class Pattern:
 
     def draw(self, part: Track, rng: np.random.Generator) -> Runs:
         """Return good samples of ``part`` to hide."""
-        unusable = part.unknown | part.avoid.on(np.arange(part.n_channels))
+        unusable = part.unlearnable
         if self.shapes:
             return self._copies(self.shapes, part, unusable, rng)
         rows = np.flatnonzero(known_channels(part))
@@ -75,7 +75,7 @@ def own_patterns(track: Track, gaps: Runs) -> list[Pattern]:
         if number
     ]
     shapes = {"spans": lost[~lasting & ~brief], "scattered": lost[brief]}
-    packets = lost.shared(3 * len(rows) // 4 + 1)
+    packets = mostly_lost(lost, len(rows))
     packets = packets[packets.length <= track.samples(BRIEF)].on(rows)
     if _size(lost[brief] & packets) > _size(lost[brief]) / 2:
         patterns.append(Pattern("packets", shapes=packets))
