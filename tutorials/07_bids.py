@@ -104,5 +104,5 @@ fig = viz.plot_damage(log)
 scratch.cleanup()
 
 # %%
-# :doc:`/cli` lists the options and the files, and :func:`eegcomplete.repair_bids` does the same
+# :doc:`/bids` lists the options and the files, and :func:`eegcomplete.repair_bids` does the same
 # from Python.
