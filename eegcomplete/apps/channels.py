@@ -22,7 +22,8 @@ _LONGEST_NAME = 6  # in words
 def _label(name: str) -> str:
     """Drop the case, quotes and padding of a name, and the affixes that EDF files add."""
     name = " ".join(_SEPARATORS.split(name.casefold())).strip(" .'\"\u2018\u2019“”[](){}")
-    return re.sub(r"^eeg |-(ref|le|avg)$", "", name)
+    name = re.sub(r"^eeg |-(ref|le|avg)$", "", name)
+    return str(int(name)) if name.isdecimal() else name  # a spreadsheet turns 03 into 3
 
 
 class Names:
@@ -57,13 +58,13 @@ class Names:
         while words:
             # Names may hold spaces, so take the most words that make one.
             sizes = range(min(len(words), _LONGEST_NAME), 0, -1)
-            size = next((n for n in sizes if self._has(" ".join(words[:n]))), 0)
-            size = size or len([*takewhile(lambda word: not self._has(word), words)])
+            size = next((n for n in sizes if " ".join(words[:n]) in self), 0)
+            size = size or len([*takewhile(lambda word: word not in self, words)])
             found.append(self.one(" ".join(words[:size])))
             del words[:size]
         return list(dict.fromkeys(found))
 
-    def _has(self, text: str) -> bool:
+    def __contains__(self, text: str) -> bool:
         return _label(text) in self._by_label
 
 

@@ -44,8 +44,8 @@ def row_channels(row: Row, names: Names) -> list[str]:
     cells = [row[column] for column in _CHANNEL_COLUMNS if row.get(column, EMPTY) != EMPTY]
     try:
         # MNE joins names with colons, and escapes those within a name.
-        parts = [part.replace("{COLON}", ":") for cell in cells for part in cell.split(":")]
-        return names.several(parts)
+        parts = [part for cell in cells for part in ([cell] if cell in names else cell.split(":"))]
+        return names.several(part.replace("{COLON}", ":") for part in parts)
     except ValueError as error:
         raise row.error(str(error)) from None
 

@@ -6,6 +6,7 @@ import csv
 import math
 import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from itertools import zip_longest
 from pathlib import Path
 
 EMPTY = "n/a"
@@ -44,23 +45,30 @@ def read_table(path: Path, required: Sequence[str], optional: Collection[str] = 
     """Read the rows under the line that names the required columns; skip empty rows.
 
     Required and optional columns are found in any order and case. Others keep their spelling.
+    Between tabs, as in BIDS, quotation marks are text unless the column names have them too.
     """
     try:
-        lines = path.read_text(encoding="utf-8-sig").splitlines(keepends=True)
+        lines = path.read_text(encoding="utf-8-sig").split("\n")
     except UnicodeDecodeError as error:
         raise ValueError(f"{path} is not UTF-8 text. Save it again as UTF-8.") from error
     start, delimiter, columns = _header(path, lines, required, {*required, *optional})
-    reader = csv.reader(lines[start:], delimiter=delimiter, skipinitialspace=True)
+    literal = delimiter == "\t" and '"' not in lines[start - 1]
     rows = []
-    for cells in reader:
-        cells = [cell.strip() for cell in cells]
+    for number, line in enumerate(lines[start:], start + 1):
         row = Row(dict.fromkeys(filter(None, columns), EMPTY))
-        row.place = f"{path}, line {start + reader.line_num}"
+        row.place = f"{path}, line {number}"
+        cells = _cells(line, delimiter)
+        if literal and not any("\t" in cell for cell in cells if _closed(cell)):
+            written = [cell.strip() for cell in line.split("\t")]
+            cells = [
+                _cells(cell, "\t")[0] if _is_wrapped(cell, column, required, optional) else cell
+                for column, cell in zip_longest(columns, written, fillvalue="")
+            ]
         for column, cell in zip(columns + [""] * len(cells), cells, strict=False):
             if cell and not column:
                 raise row.error(f"{cell!r} stands under no column's name.")
-            if "\n" in cell:
-                raise row.error("a cell spans several lines. Look for an unclosed quote above.")
+            if not _closed(cell):
+                raise row.error("a cell has an unclosed quote, or spans several lines.")
             if cell and cell.casefold() != EMPTY:
                 row[column] = cell
         if any(cells):
@@ -73,12 +81,29 @@ def read_table(path: Path, required: Sequence[str], optional: Collection[str] = 
     return rows
 
 
+def _cells(line: str, delimiter: str) -> list[str]:
+    """Split a line by the rules of CSV. A cell whose quote is not closed ends in a line break."""
+    cells = next(csv.reader([line + "\n"], delimiter=delimiter, skipinitialspace=True), [])
+    return [cell.strip() if _closed(cell) else cell for cell in cells]
+
+
+def _closed(cell: str) -> bool:
+    return not cell.endswith("\n")
+
+
+def _is_wrapped(cell: str, column: str, required: Sequence[str], optional: Collection[str]) -> bool:
+    """Tell a spreadsheet's quotes, which would hide a value or a bad mark, from those of a text."""
+    if column in optional:
+        return cell.casefold().startswith('"bad') and cell.endswith('"')
+    return column in required and cell.startswith('"')
+
+
 def _header(
     path: Path, lines: list[str], required: Sequence[str], known: set[str]
 ) -> tuple[int, str, list[str]]:
     for number, line in enumerate(lines, 1):
         for delimiter in "\t,;":
-            cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
+            cells = _cells(line, delimiter)
             plain = ["_".join(cell.casefold().split()) for cell in cells]
             if set(required) <= set(plain):
                 names = [p if p in known else c.strip() for p, c in zip(plain, cells, strict=True)]

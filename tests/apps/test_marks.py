@@ -1,7 +1,9 @@
 import pytest
 
 from eegcomplete import datasets
-from eegcomplete.apps.marks import add_annotations
+from eegcomplete.apps.channels import Names
+from eegcomplete.apps.marks import add_annotations, row_channels
+from eegcomplete.apps.tables import Row
 
 
 def recording(date=None, start=0):
@@ -49,3 +51,15 @@ def test_a_row_that_does_not_fit_is_named(tmp_path, row, message):
     (tmp_path / "m.csv").write_text(f"onset,duration,description,channel\n{row}\n")
     with pytest.raises(ValueError, match=message):
         add_annotations(recording(start=2), tmp_path / "m.csv")
+
+
+@pytest.mark.parametrize(
+    ("cell", "meant"),
+    [("03", ["03"]), ("3", ["03"]), ("3,10", ["03", "10"]), ('"10, 03"', ["10", "03"])],
+)
+def test_channels_may_be_numbers(cell, meant):
+    assert row_channels(Row(channel=cell), Names(["01", "03", "10"])) == meant
+
+
+def test_a_colon_may_be_part_of_a_channels_name():
+    assert row_channels(Row(channel="C3:M2"), Names(["C3", "M2", "C3:M2"])) == ["C3:M2"]

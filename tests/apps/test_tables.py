@@ -59,3 +59,18 @@ def test_another_encoding_is_named(tmp_path, encoding):
 def test_a_written_table_has_one_line_a_row(tmp_path):
     write_table(tmp_path / "out.tsv", [{"a": "x\ty\nz", "b": None}, {"a": "", "c": 0}])
     assert (tmp_path / "out.tsv").read_text() == "a\tb\tc\nx y z\tn/a\tn/a\nn/a\tn/a\t0\n"
+
+
+@pytest.mark.parametrize("words", [['"Stop,"', "said"], ['"Come', 'here."'], ['5" disk', '""']])
+@pytest.mark.parametrize("optional", [(), ("word",)])
+def test_quotation_marks_between_tabs_are_text(tmp_path, words, optional):
+    text = "onset\tword\tmore\n" + "".join(f"1\t{word}\tx\n" for word in words)
+    (tmp_path / "in.tsv").write_text(text)
+    write_table(tmp_path / "out.tsv", read_table(tmp_path / "in.tsv", ["onset"], optional))
+    assert (tmp_path / "out.tsv").read_text() == text
+
+
+def test_a_spreadsheets_quotes_hide_no_value_tab_or_bad_mark(tmp_path):
+    (tmp_path / "in.tsv").write_text('onset\tkind\n"1,5"\t"BAD_pop, left"\n2\t"a\tb"\n')
+    first, second = read_table(tmp_path / "in.tsv", ["onset"], ["kind"])
+    assert (first.number("onset"), first["kind"], second["kind"]) == (1.5, "BAD_pop, left", "a\tb")
