@@ -10,20 +10,20 @@ from itertools import takewhile
 from pathlib import Path
 
 import mne
+import numpy as np
 
 from ..recordings.channels import picked
 from ..recordings.layout import Recording
 from ..recordings.wording import listing
+from .labels import SEPARATORS, plain, sites
+from .tables import EMPTY, read_table
 
-_SEPARATORS = re.compile(r"[\s,;|]+")
 _LONGEST_NAME = 6  # in words
-
-
-def _label(name: str) -> str:
-    """Drop the case, quotes and padding of a name, and the affixes that EDF files add."""
-    name = " ".join(_SEPARATORS.split(name.casefold())).strip(" .'\"\u2018\u2019“”[](){}")
-    name = re.sub(r"^eeg |-(ref|le|avg)$", "", name)
-    return str(int(name)) if name.isdecimal() else name  # a spreadsheet turns 03 into 3
+_HEAD_RADIUS = 0.095  # metres, as in MNE
+_COLUMNS = {  # other names for the columns of a table of positions
+    **dict.fromkeys(("label", "labels", "site", "electrode", "channel", "ch_name", "ch"), "name"),
+    **{f"{x}_{u}": x for x in "xyz" for u in ("m", "cm", "mm", "(m)", "(cm)", "(mm)")},
+}
 
 
 class Names:
@@ -33,18 +33,22 @@ class Names:
         self._names = list(names)
         self._by_label: dict[str, list[str]] = {}
         for name in names:
-            self._by_label.setdefault(_label(name), []).append(name)
+            self._by_label.setdefault(plain(name), []).append(name)
+        whole = set(self._by_label)
+        for name, site in sites(names).items():
+            if site not in whole:
+                self._by_label.setdefault(site, []).append(name)
 
     def one(self, text: str) -> str:
         """Return the channel that ``text`` names."""
         if text in self._names:
             return text
-        found = self._by_label.get(_label(text), [])
+        found = self._by_label.get(plain(text), [])
         if len(found) == 1:
             return found[0]
         if found:
             raise ValueError(f"{text!r} could be any of {found}. Type the name exactly.")
-        close = [self._by_label[key][0] for key in get_close_matches(_label(text), self._by_label)]
+        close = [self._by_label[key][0] for key in get_close_matches(plain(text), self._by_label)]
         hint = f"Did you mean {' or '.join(close)}?" if close else f"It has {listing(self._names)}."
         raise ValueError(f"The recording has no channel {text!r}. {hint}")
 
@@ -53,7 +57,7 @@ class Names:
         texts = list(texts)
         if set(texts) <= set(self._names):
             return list(dict.fromkeys(texts))
-        words = [word for word in _SEPARATORS.split(" ".join(texts)) if _label(word)]
+        words = [word for word in SEPARATORS.split(" ".join(texts)) if plain(word)]
         found = []
         while words:
             # Names may hold spaces, so take the most words that make one.
@@ -65,18 +69,15 @@ class Names:
         return list(dict.fromkeys(found))
 
     def __contains__(self, text: str) -> bool:
-        return _label(text) in self._by_label
+        return plain(text) in self._by_label
 
 
 def read_montage(text: str) -> mne.channels.DigMontage:
     """Return the montage in a file, or MNE's montage with a name like "10-20" or "BioSemi 64"."""
     path = Path(text).expanduser()
     if path.is_file():
-        readers = {".fif": mne.channels.read_dig_fif, ".bvct": mne.channels.read_dig_captrak}
-        try:
-            return readers.get(path.suffix, mne.channels.read_custom_montage)(path)
-        except Exception as error:
-            raise ValueError(f"MNE cannot read {path} as a montage: {error}") from error
+        is_table = path.suffix.lower() in (".csv", ".tsv", ".txt")
+        return _read_positions(path) if is_table else _read_digitised(path)
 
     def key(name: str) -> str:
         # MNE 1.13 renamed standard_* to colin27_*; 10-10 is a part of 10-05.
@@ -91,15 +92,53 @@ def read_montage(text: str) -> mne.channels.DigMontage:
     return mne.channels.make_standard_montage(builtin[key(text)])
 
 
+def _read_digitised(path: Path) -> mne.channels.DigMontage:
+    readers = {".fif": mne.channels.read_dig_fif, ".bvct": mne.channels.read_dig_captrak}
+    try:
+        montage = readers.get(path.suffix, mne.channels.read_custom_montage)(path)
+    except Exception as error:
+        raise ValueError(f"MNE cannot read {path} as a montage: {error}") from error
+    if not np.isfinite([*montage.get_positions()["ch_pos"].values()]).any():
+        raise ValueError(f"MNE finds no numbers in {path}. Write them like 12.5, with no header.")
+    return montage
+
+
+def _read_positions(path: Path) -> mne.channels.DigMontage:
+    """Read a table by its header: x, y and z, or in a .txt file theta and phi in degrees."""
+    axes = ("theta", "phi") if path.suffix.lower() == ".txt" else ("x", "y", "z")
+    points: dict[str, np.ndarray] = {}
+    for row in read_table(path, ("name", *axes), aliases=_COLUMNS):
+        if all(row[axis].casefold() in (EMPTY, "nan") for axis in axes):
+            continue
+        point = np.array([row.number(axis) for axis in axes])
+        if row["name"] == EMPTY:
+            raise row.error("the name is empty. Name the electrode, or remove the row.")
+        if not np.array_equal(points.setdefault(row["name"], point), point):
+            raise row.error(f"{row['name']} is listed twice. Keep one position for each electrode.")
+    if len(axes) == 3:
+        return mne.channels.make_dig_montage(points)
+    for name, angles in points.items():
+        sin, cos = np.sin(np.deg2rad(angles)), np.cos(np.deg2rad(angles))
+        points[name] = _HEAD_RADIUS * np.array([sin[0] * cos[1], sin[0] * sin[1], cos[0]])
+    nasion, lpa, rpa = (points.pop(name, None) for name in ("Nz", "LPA", "RPA"))
+    return mne.channels.make_dig_montage(points, nasion, lpa, rpa)
+
+
 def set_montage(inst: Recording, text: str) -> None:
     """Give the electrodes their positions, and leave their names as they are."""
     montage = read_montage(text)
     names = [inst.ch_names[row] for row in picked(inst.info, None)]
-    known = {_label(name): name for name in montage.ch_names}
-    spelling = {known[_label(name)]: name for name in names if _label(name) in known}
+    known = {plain(name): name for name in montage.ch_names}
+    keys = {name: plain(name) if plain(name) in known else at for name, at in sites(names).items()}
+    spelling = {known[key]: name for name, key in keys.items() if key in known}
     unplaced = [name for name in names if name not in spelling.values()]
     # Numbered names match another cap by chance, as BioSemi's A1 and C3 do the 10-20 system.
-    numbered = [name for name in unplaced if re.fullmatch(r"[a-z]?\d+", _label(name))]
+    numbered = [name for name in unplaced if re.fullmatch(r"[a-z]?\d+", plain(name))]
+    if not spelling and all("-" in name for name in names):
+        raise ValueError(
+            f"Bipolar channels such as {names[0]} lie at no one electrode, so the montage "
+            f"{text!r} places none. Leave it out: partial losses are repaired without positions."
+        )
     if not spelling or len(numbered) > max(4, len(spelling) / 4):
         raise ValueError(
             f"The montage {text!r} places only {len(spelling)} of {len(names)} electrodes, and "

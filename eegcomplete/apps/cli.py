@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import ast
 import io
 import signal
 import sys
@@ -20,6 +21,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     """Run the command and return its exit status: 0, 1 after an error, or 130 if interrupted."""
     options = vars(_parser().parse_args(argv))
     command, debug = options.pop("command"), options.pop("debug")
+    if "all" in options.get("detect", ()):
+        options["detect"] = "all"
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a name must not stop a study
     # A scheduler's SIGTERM must remove unfinished files, as Ctrl-C does.
@@ -55,6 +58,17 @@ def _path(text: str) -> Path:
 
 def _limit(text: str) -> float | None:
     return None if text.casefold() == "none" else float(text)
+
+
+def _reader_option(text: str) -> tuple[str, object]:
+    """Split NAME=VALUE. The value is a Python literal such as 2, True or ['a'], or else text."""
+    name, equals, value = (part.strip() for part in text.partition("="))
+    if not equals or not name.isidentifier():
+        raise argparse.ArgumentTypeError(f"{text!r} must be NAME=VALUE, such as encoding=latin1")
+    try:
+        return name, ast.literal_eval({"true": "True", "false": "False"}.get(value, value))
+    except (ValueError, SyntaxError):
+        return name, value
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -164,7 +178,16 @@ def _bids(parser: argparse.ArgumentParser) -> None:
 
 def _input(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("source", type=_path, metavar="IN", help="Raw or Epochs, in a format that MNE reads")
+    add(
+        "source", type=_path, metavar="IN", help="Raw, Epochs or Evoked, in a format that MNE reads"
+    )
+    add(
+        "--reader",
+        type=_reader_option,
+        action="append",
+        metavar="NAME=VALUE",
+        help="an option of MNE's reader, such as encoding=latin1; repeat it for more",
+    )
     add(
         "--bads",
         nargs="+",
@@ -200,8 +223,8 @@ def _settings(parser: argparse.ArgumentParser) -> None:
         "--detect",
         nargs="*",
         type=str.lower,
-        choices=("nan", "flat", "rail", "glitch"),
-        help="what to look for (default: nan flat rail)",
+        choices=("nan", "flat", "rail", "glitch", "all"),
+        help="what to look for; 'all' adds electrode faults (default: nan flat rail)",
     )
     add(
         "--repair-marked",

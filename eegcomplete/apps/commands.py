@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import errno
 import warnings
-from contextlib import ExitStack
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from tempfile import gettempdir
 from typing import Any, Literal
@@ -12,12 +14,15 @@ import eegcomplete
 
 from ..recordings.files import atomic, check_target
 from ..recordings.layout import Recording
-from . import formats
+from . import formats, readers
 from .channels import Names, set_montage
+from .drafts import draft_of
 from .marks import add_annotations
 from .report import affords_intervals, write_report
+from .units import stated_units
 
 _DEMO_PICTURE = "eegcomplete-demo{}.png"
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 def demo(picture: Path | None, overwrite: bool = False) -> int:
@@ -44,40 +49,47 @@ def repair(
     **options: Any,
 ) -> int:
     """Repair a file, and write the result, its log and its report together or not at all."""
-    stem = formats.stem(target)
+    stem, reader = formats.stem(target), dict(options.pop("reader", ()))
     _spare([source], target)
     log_path = check_target(target.with_name(f"{stem}_log.h5"), overwrite)
-    page = target.with_name(f"{stem}_report.html") if report is True else report
+    usual_page = target.with_name(f"{stem}_report.html")
+    page = usual_page if report is True else report
     if page and page.suffix.lower() not in (".html", ".htm"):
         raise ValueError(f"The report's name must end in .html; got {page}.")
     if "model" in options:
         options["model"] = eegcomplete.read_model(options["model"])
 
     with ExitStack() as stack:
-        page_draft = stack.enter_context(atomic(page, overwrite)) if page else None
-        draft = stack.enter_context(atomic(target, overwrite))
-        inst = stack.enter_context(formats.loaded(source, target.parent))
+        stack.enter_context(_disk_errors(target))
+        page_draft = stack.enter_context(draft_of(page, overwrite)) if page else None
+        draft = stack.enter_context(draft_of(target, overwrite))
+        inst = stack.enter_context(readers.loaded(source, target.parent, reader))
+        units = stated_units(source, inst.info)
         _amend(inst, options)
         options["uncertainty"] = bool(page) and affords_intervals(inst)
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", module=__name__)  # the summary holds the same notes
             repaired, log = eegcomplete.repair(inst, copy=False, **options)
-        if page_draft:
-            with warnings.catch_warnings(action="ignore"):  # they were shown the first time
-                before = formats.read(source)
-            write_report(page_draft, before, repaired, log, source.name)
+        absent = formats.write(repaired, draft, units)
         log.save(draft.with_name(log_path.name))
-        formats.write(repaired, draft)
+        if page_draft:
+            before = readers.reread(source, False, reader)
+            write_report(page_draft, before, repaired, log, source.name)
         for file in draft.parent.iterdir():  # such as BrainVision's .eeg, or FIF's later parts
             _spare([source, *getattr(inst, "filenames", ())], target.with_name(file.name))
+        if log_path.exists() and _is_report(usual_page):
+            usual_page.unlink()  # it shows the result that is being replaced
     print(log)
+    if absent:
+        message = f"{target.name} does not hold {'; '.join(absent)}."
+        warnings.warn(message, RuntimeWarning, stacklevel=2)
     print("Wrote", ", ".join(str(path) for path in (target, log_path, page) if path))
     return 0
 
 
 def validate(source: Path, **options: Any) -> int:
     """Print how well hidden samples of a file are repaired."""
-    with formats.loaded(source, Path(gettempdir())) as inst:
+    with readers.loaded(source, Path(gettempdir()), dict(options.pop("reader", ()))) as inst:
         _amend(inst, options)
         print(eegcomplete.validate(inst, **options))
     return 0
@@ -88,6 +100,26 @@ def bids(root: Path, out: Path, **options: Any) -> int:
     result = eegcomplete.repair_bids(root, out, callback=lambda r: print(r, flush=True), **options)
     print(result)
     return 1 if result.failed else 0
+
+
+@contextmanager
+def _disk_errors(target: Path) -> Iterator[None]:
+    """Say plainly that a disk is full, which each library puts in its own way."""
+    try:
+        yield
+    except OSError as error:
+        # NumPy's error has no number, only the counts of what it was to write and wrote.
+        if error.errno not in _NO_ROOM and "requested and" not in str(error):
+            raise
+        raise OSError(
+            f"There is no space left on the disk for {target}, or its quota is used up. "
+            "Nothing was written. Free some space, or write to another disk."
+        ) from error
+
+
+def _is_report(page: Path) -> bool:
+    """Tell a report of this command from a page of the user's that has its name."""
+    return page.is_file() and b"<title>Repair of " in page.read_bytes()
 
 
 def _spare(inputs: list[Path], output: Path) -> None:

@@ -41,17 +41,25 @@ class Row(dict[str, str]):
         return value
 
 
-def read_table(path: Path, required: Sequence[str], optional: Collection[str] = ()) -> list[Row]:
+def read_table(
+    path: Path,
+    required: Sequence[str],
+    optional: Collection[str] = (),
+    aliases: Mapping[str, str] | None = None,
+) -> list[Row]:
     """Read the rows under the line that names the required columns; skip empty rows.
 
-    Required and optional columns are found in any order and case. Others keep their spelling.
+    Required and optional columns are found in any order and case, and under their ``aliases``.
+    Others keep their spelling.
     Between tabs, as in BIDS, quotation marks are text unless the column names have them too.
     """
     try:
         lines = path.read_text(encoding="utf-8-sig").split("\n")
     except UnicodeDecodeError as error:
         raise ValueError(f"{path} is not UTF-8 text. Save it again as UTF-8.") from error
-    start, delimiter, columns = _header(path, lines, required, {*required, *optional})
+    start, delimiter, columns = _header(
+        path, lines, required, {*required, *optional}, aliases or {}
+    )
     literal = delimiter == "\t" and '"' not in lines[start - 1]
     rows = []
     for number, line in enumerate(lines[start:], start + 1):
@@ -83,6 +91,7 @@ def read_table(path: Path, required: Sequence[str], optional: Collection[str] = 
 
 def _cells(line: str, delimiter: str) -> list[str]:
     """Split a line by the rules of CSV. A cell whose quote is not closed ends in a line break."""
+    line = " ".join(line.split()) if delimiter == " " else line
     cells = next(csv.reader([line + "\n"], delimiter=delimiter, skipinitialspace=True), [])
     return [cell.strip() if _closed(cell) else cell for cell in cells]
 
@@ -99,12 +108,19 @@ def _is_wrapped(cell: str, column: str, required: Sequence[str], optional: Colle
 
 
 def _header(
-    path: Path, lines: list[str], required: Sequence[str], known: set[str]
+    path: Path,
+    lines: list[str],
+    required: Sequence[str],
+    known: set[str],
+    aliases: Mapping[str, str],
 ) -> tuple[int, str, list[str]]:
     for number, line in enumerate(lines, 1):
-        for delimiter in "\t,;":
+        for delimiter in "\t,; ":
             cells = _cells(line, delimiter)
             plain = ["_".join(cell.casefold().split()) for cell in cells]
+            for alias, name in aliases.items():
+                if alias in plain and name not in plain:
+                    plain[plain.index(alias)] = name
             if set(required) <= set(plain):
                 names = [p if p in known else c.strip() for p, c in zip(plain, cells, strict=True)]
                 if twice := {name for name in names if name and names.count(name) > 1}:

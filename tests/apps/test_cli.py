@@ -9,7 +9,7 @@ import pytest
 
 import eegcomplete
 from eegcomplete import datasets
-from eegcomplete.apps import formats
+from eegcomplete.apps import readers
 from eegcomplete.apps.cli import main
 
 
@@ -37,7 +37,7 @@ def files():
 
 
 def read(name):
-    return formats.read(Path(name))
+    return readers.read(Path(name))
 
 
 def error(inst, truth, lost):
@@ -84,10 +84,10 @@ def test_a_channel_that_is_not_eeg_is_left_alone(truth, run):
 
 def test_a_large_recording_is_repaired_in_a_memory_map_alike(truth, run, monkeypatch):
     run("repair in_raw.fif small.fif")
-    monkeypatch.setattr(formats, "_MOST_IN_MEMORY", 0)
-    with formats.loaded(Path("in_raw.fif"), Path()) as raw:
+    monkeypatch.setattr(readers, "_MOST_IN_MEMORY", 0)
+    with readers.loaded(Path("in_raw.fif"), Path()) as raw:
         assert raw.preload
-        assert [path.stat().st_size for path in Path().glob(".*/*")] == [19 * 2000 * 8]
+        assert [path.stat().st_size for path in Path().glob(".*/samples")] == [19 * 2000 * 8]
     run("repair in_raw.fif large.fif")
     assert np.array_equal(read("large.fif").get_data(), read("small.fif").get_data())
     assert files() == ["in_raw.fif", "large.fif", "large_log.h5", "small.fif", "small_log.h5"]

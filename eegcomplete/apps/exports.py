@@ -1,0 +1,169 @@
+"""BrainVision, EDF and EEGLAB files of a Raw, with its units and trigger codes.
+
+MNE's own export scales triggers and other channels as if they were volts, or drops them.
+"""
+
+from __future__ import annotations
+
+import re
+import warnings
+from collections.abc import Sequence
+from datetime import datetime, timedelta
+from pathlib import Path
+from typing import Any
+
+import mne
+import numpy as np
+
+from ..recordings.channels import ELECTRODES
+from .units import MICROVOLTS, NO_UNIT, Unit, Units, units_to_write
+
+_EDF_STEPS = 2**16 - 1
+_EDF_YEARS = range(1985, 2085)
+_EDF_FIELD = 8  # characters for a number
+_FEWEST_STEPS = 1000  # over a channel's range; with fewer, the header could not state its limits
+
+
+def export(raw: mne.io.BaseRaw, path: Path, stated: Units | None = None) -> np.ndarray:
+    """Write a .vhdr, .edf or .set file, in the units that `stated_units` gave for the source.
+
+    Returns the error that each channel may have besides the rounding to 32-bit floats.
+    """
+    units = units_to_write(raw.info, stated or {})
+    if path.suffix == ".edf":
+        return _write_edf(raw, path, units)
+    if path.suffix == ".vhdr":
+        _write_brainvision(raw, path, units)
+    else:
+        # MNE drops "STI 014" from a Raw that came from a file.
+        detached = mne.io.RawArray(raw.get_data(), raw.info, raw.first_samp, verbose="warning")
+        marks = raw.annotations
+        detached.annotations.append(marks.onset, marks.duration, marks.description)
+        detached.export(path)
+    return np.zeros(len(units))
+
+
+def start_time(raw: mne.io.BaseRaw) -> datetime | None:
+    """Return the date and time of the first sample."""
+    date = raw.info["meas_date"]
+    return date and date + timedelta(seconds=raw.first_time)
+
+
+def _write_brainvision(raw: mne.io.BaseRaw, path: Path, units: Sequence[Unit]) -> None:
+    import pybv
+
+    # MNE reads a channel without a unit as misc, so an electrode must have one.
+    electrode = np.isin(raw.get_channel_types(), ELECTRODES)
+    units = [MICROVOLTS if e and not u.text else u for e, u in zip(electrode, units, strict=True)]
+    volts = np.array([unit == MICROVOLTS for unit in units])
+    data = raw.get_data()
+    data /= np.where(volts, 1, [unit.scale for unit in units])[:, None]  # pybv scales the volts
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Encountered unsupported non-voltage units")
+        pybv.write_brainvision(
+            data=data,
+            sfreq=raw.info["sfreq"],
+            ch_names=raw.ch_names,
+            fname_base=path.stem,
+            folder_out=path.parent,
+            events=[_marker(raw, mark) for mark in raw.annotations],
+            resolution=np.where(volts, 0.1, 1.0),
+            unit=[unit.text or "n/a" for unit in units],
+            meas_date=start_time(raw),
+        )
+
+
+def _marker(raw: mne.io.BaseRaw, mark: dict[str, Any]) -> dict[str, Any]:
+    sfreq, text = raw.info["sfreq"], str(mark["description"])
+    onset = int(np.clip(round((mark["onset"] - raw.first_time) * sfreq), 0, raw.n_times - 1))
+    duration = int(np.clip(round(np.nan_to_num(mark["duration"]) * sfreq), 0, raw.n_times - onset))
+    marker = {"onset": onset, "duration": duration, "channels": []}
+    if coded := re.fullmatch(r"(?:Stimulus/S|Response/R) *(\d+)", text):
+        return marker | {"type": text.partition("/")[0], "description": int(coded[1])}
+    # A comma would end the marker's field, and a line break its entry.
+    text = " ".join(text.removeprefix("Comment/").replace(",", r"\1").splitlines())
+    return marker | {"type": "Comment", "description": text}
+
+
+def _write_edf(raw: mne.io.BaseRaw, path: Path, units: Sequence[Unit]) -> np.ndarray:
+    import edfio
+
+    info, sfreq = raw.info, raw.info["sfreq"]
+    size, duration = _edf_record(sfreq)
+    padding = -raw.n_times % size
+    filters = f"HP:{info['highpass']:g}Hz LP:{info['lowpass']:g}Hz"
+    filters += f" N:{info['line_freq']:g}Hz" if info["line_freq"] else ""
+    signals, errors = [], []
+    for row, (unit, kind) in enumerate(zip(units, raw.get_channel_types(), strict=True)):
+        values = raw.get_data([row])[0] / unit.scale
+        if not np.isfinite(values).all():
+            raise ValueError(f"{raw.ch_names[row]} holds NaN or inf")
+        low, high = values.min(), values.max()
+        if unit == NO_UNIT and high - low <= _EDF_STEPS and (values == np.rint(values)).all():
+            high = low + _EDF_STEPS  # steps of one keep codes exact
+        signal = edfio.EdfSignal(
+            np.pad(values, (0, padding), "edge"),
+            size / duration,
+            label=raw.ch_names[row],
+            physical_dimension=unit.ascii,
+            physical_range=(low, high if high > low else low + 1),
+            prefiltering=filters,
+        )
+        signals.append(signal)
+        step = (signal.physical_max - signal.physical_min) / _EDF_STEPS
+        errors.append(unit.scale * min(step, _harmless_error(values, kind)))
+    notes = [
+        edfio.EdfAnnotation(mark["onset"] - raw.first_time, np.nan_to_num(mark["duration"]), text)
+        for mark in raw.annotations
+        for text in [f"{mark['description']}@@{name}" for name in mark.get("ch_names", ())]
+        or [mark["description"]]
+    ]
+    if padding:
+        notes.append(edfio.EdfAnnotation(raw.n_times / sfreq, padding / sfreq, "BAD_ACQ_SKIP"))
+    start = start_time(raw)
+    start = start if start and start.year in _EDF_YEARS else None
+    device = _subfield((info["device_info"] or {}).get("type"))
+    edfio.Edf(
+        signals,
+        patient=edfio.Patient(**_patient(info["subject_info"] or {})),
+        recording=edfio.Recording(startdate=start.date() if start else None, equipment_code=device),
+        starttime=start.time() if start else None,
+        data_record_duration=duration,
+        annotations=notes,
+    ).write(path)
+    return np.array(errors)
+
+
+def _edf_record(sfreq: float) -> tuple[int, float]:
+    """Return the samples and seconds of a record: one second, or what best gives an odd rate."""
+    if float(sfreq).is_integer():
+        return int(sfreq), 1.0
+    sizes = np.arange(np.ceil(sfreq / 2), np.ceil(2 * sfreq) + 1)
+    durations = np.round(sizes / sfreq, _EDF_FIELD - 2)
+    best = np.abs(sizes / durations - sfreq).argmin()
+    return int(sizes[best]), float(durations[best])
+
+
+def _harmless_error(values: np.ndarray, kind: str) -> float:
+    """Return the rounding error that still leaves a channel's signal, whatever its outliers."""
+    changes = np.abs(np.diff(values))
+    if not changes.any():
+        return np.inf
+    if kind in ELECTRODES:
+        return float(np.median(changes[changes > 0])) / 2
+    return float(np.ptp(values)) / _FEWEST_STEPS
+
+
+def _patient(subject: dict[str, Any]) -> dict[str, Any]:
+    names = (subject.get(f"{part}_name") for part in ("first", "middle", "last"))
+    return {
+        "code": _subfield(subject.get("his_id")),
+        "sex": "XMF"[subject.get("sex") or 0],
+        "birthdate": subject.get("birthday"),
+        "name": _subfield(" ".join(filter(None, names))),
+        "additional": [f"{k}={subject[k]}" for k in ("height", "weight", "hand") if subject.get(k)],
+    }
+
+
+def _subfield(text: str | None) -> str:
+    return "_".join((text or "").split()) or "X"
