@@ -2,16 +2,26 @@
 
 from __future__ import annotations
 
+import warnings
+from dataclasses import replace
 from typing import Any
 
 import mne
 import numpy as np
 
-from ..signals.regrid import lost_by_counter, lost_by_timestamps
-from .channels import rows_of
+from ..signals.regrid import (
+    Counter,
+    lost_by_counter,
+    lost_by_timestamps,
+    order_by_counter,
+    order_by_timestamps,
+)
+from .channels import ELECTRODES, rows_of
 from .samples import loaded
+from .wording import counted
 
 _MOST = 10  # times the recording's length; more lost samples than that mean a broken clock
+_PRIME = np.uint64(0x100000001B3)  # FNV's, to mix the bits of a hash
 
 
 def insert_gaps(
@@ -26,12 +36,13 @@ def insert_gaps(
     Parameters
     ----------
     raw : Raw
-        The samples that arrived, in order. It is not changed.
+        The samples as they arrived. It is not changed.
     counter : str or array, optional
-        A channel's name, or one value a sample, that counts samples or packets of equal size.
+        A channel's name, or one value a sample, that counts samples or packets, in steps of any
+        one size.
     modulo : int, optional
-        The number of values that the counter takes before it wraps, such as 256. It can be left
-        out if the counter plainly wraps from its largest value to its smallest.
+        The counter's range, such as 256 for one that runs from 0 to 255, or to 254 in twos. It can
+        be left out if the counter plainly wraps from its largest value to its smallest.
     timestamps : str or array, optional
         A channel's name, or one value a sample, in seconds. They may jitter and drift. Losses
         smaller than the jitter show only in a counter; given both, the timestamps tell how often
@@ -42,7 +53,7 @@ def insert_gaps(
     raw : Raw
         A copy in which annotations and stim events have moved with their samples. In a gap a stim
         channel holds an event that spans it, the counter and timestamps run on, and all other
-        channels are NaN.
+        channels are NaN. Rows that were resent or swapped are put in order, with a warning.
     """
     if not isinstance(raw, mne.io.BaseRaw):
         raise TypeError(f"insert_gaps needs an MNE Raw, got {type(raw).__name__}.")
@@ -53,9 +64,29 @@ def insert_gaps(
     ):
         raise ValueError(f"modulo must be an integer from 2, and needs counter; got {modulo!r}.")
     raw = loaded(raw)
-    lost, period = _lost(raw, counter, modulo, timestamps)
-    if not lost.any():
-        return raw.copy()
+    sfreq, contents = raw.info["sfreq"], _contents(raw, counter, timestamps)
+    clock = None if timestamps is None else _column(raw, timestamps, "timestamps")
+    if counter is None and clock is not None:
+        count, order = None, order_by_timestamps(clock, sfreq, contents)
+        kept = np.unique(order, return_index=True)[1]
+        lost = lost_by_timestamps(clock[kept], sfreq)
+    else:
+        count = Counter.of(_column(raw, counter, "counter"), modulo)
+        order = order_by_counter(count, contents)
+        kept = np.unique(order, return_index=True)[1]
+        count = replace(count, counts=count.counts[kept])
+        lost = lost_by_counter(count, None if clock is None else clock[kept], sfreq)
+    if np.array_equal(kept, np.arange(raw.n_times)):
+        if not lost.any():
+            return raw.copy()
+    else:
+        warnings.warn(
+            f"{counted(raw.n_times - len(kept), 'row')} came twice, and "
+            f"{np.count_nonzero(kept > np.minimum.accumulate(kept[::-1])[::-1])} late. The result "
+            "has each once, in order.",
+            RuntimeWarning,
+            stacklevel=2,
+        )
     if lost.sum() > _MOST * raw.n_times:
         raise ValueError(
             f"The gaps add up to {lost.sum() / raw.info['sfreq']:.0f} s, over {_MOST} times the "
@@ -64,31 +95,27 @@ def insert_gaps(
     places = np.r_[0, np.cumsum(lost + 1)]
     data = np.full((len(raw.ch_names), places[-1] + 1), np.nan)
     for row, (name, kind) in enumerate(zip(raw.ch_names, raw.get_channel_types(), strict=True)):
-        values = raw.get_data([row])[0]
-        if isinstance(counter, str) and name == counter:
-            data[row] = _counted_on(values, places, period)
+        values = raw.get_data([row])[0][kept]
+        if count and isinstance(counter, str) and name == counter:
+            for last in np.flatnonzero(lost).tolist():
+                data[row, places[last] + 1 : places[last + 1]] = count.run_on(last, lost[last])
         elif isinstance(timestamps, str) and name == timestamps:
             data[row] = np.interp(np.arange(data.shape[1]), places, values)
         elif kind == "stim":
             data[row, :-1] = np.repeat(np.where(values[1:] == values[:-1], values[1:], 0), lost + 1)
         data[row, places] = values
     regridded = mne.io.RawArray(data, raw.info.copy(), raw.first_samp, verbose="warning")
-    return regridded.set_annotations(_moved(raw, places))
+    return regridded.set_annotations(_moved(raw, places[order]))
 
 
-def _lost(
-    raw: mne.io.BaseRaw, counter: Any, modulo: Any, timestamps: Any
-) -> tuple[np.ndarray, int]:
-    """Return the samples lost after each but the last, and the samples in a wrap of the counter."""
-    sfreq = raw.info["sfreq"]
-    if counter is None:
-        return lost_by_timestamps(_column(raw, timestamps, "timestamps"), sfreq), 0
-    lost, period = lost_by_counter(_column(raw, counter, "counter"), modulo)
-    if timestamps is not None and period:
-        clock = _column(raw, timestamps, "timestamps")
-        unseen = lost_by_timestamps(clock - np.r_[0, np.cumsum(lost)] / sfreq, sfreq)
-        lost += np.rint(unseen / period).astype(np.int64) * period
-    return lost, period
+def _contents(raw: mne.io.BaseRaw, *clocks: Any) -> np.ndarray:
+    """Return a hash of each row's samples, without the channels that tell when it arrived."""
+    named = np.isin(raw.ch_names, [clock for clock in clocks if isinstance(clock, str)])
+    electrodes = np.isin(raw.get_channel_types(), ELECTRODES) & ~named
+    hashes = np.zeros(raw.n_times, np.uint64)
+    for row in np.flatnonzero(electrodes if electrodes.any() else ~named):
+        hashes = hashes * _PRIME + raw.get_data([row])[0].astype(float).view(np.uint64)
+    return hashes
 
 
 def _column(raw: mne.io.BaseRaw, given: Any, name: str) -> np.ndarray:
@@ -107,15 +134,6 @@ def _column(raw: mne.io.BaseRaw, given: Any, name: str) -> np.ndarray:
     return values.astype(float)
 
 
-def _counted_on(values: np.ndarray, places: np.ndarray, period: int) -> np.ndarray:
-    """Continue a counter through the gaps."""
-    changes = np.flatnonzero(np.diff(values)) + 1
-    packet = changes[1] - changes[0] if len(changes) > 1 else 1
-    counts = values[0] + (np.arange(places[-1] + 1) + -changes[0] % packet) // packet
-    low = values.min() if period and values.max() >= period // packet else 0
-    return (counts - low) % (period // packet) + low if period else counts
-
-
 def _moved(raw: mne.io.BaseRaw, places: np.ndarray) -> mne.Annotations:
     """Return the annotations, each end moved with its sample, as ``set_annotations`` takes them."""
     old, sfreq = raw.annotations, raw.info["sfreq"]
@@ -126,7 +144,7 @@ def _moved(raw: mne.io.BaseRaw, places: np.ndarray) -> mne.Annotations:
     onset = old.onset + early - (0 if old.orig_time else raw.first_time)
     return mne.Annotations(
         onset,
-        old.duration + late - early,
+        np.maximum(old.duration + late - early, 0),
         old.description,
         old.orig_time,
         old.ch_names,

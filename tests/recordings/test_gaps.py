@@ -70,3 +70,82 @@ def test_nothing_lost(whole):
 def test_a_clock_that_cannot_be_right(whole, options, message):
     with pytest.raises(ValueError, match=message):
         insert_gaps(whole, **options)
+
+
+def stream(samples, counts):
+    """Return the rows with these true numbers; each row's value is its number."""
+    info = mne.create_info(["Cz", "count"], 250, ["eeg", "misc"])
+    return mne.io.RawArray([samples, counts[samples]], info)
+
+
+COUNTERS = {
+    "ones": np.arange(3000) % 256,
+    "twos": 2 * np.arange(3000) % 256,
+    "odd twos": (2 * np.arange(3000) + 1) % 256,
+    "pairs": np.arange(3000) // 2 % 100,
+    "first sample of a packet": np.arange(3000) // 2 * 2 % 256,
+    "no wrap": np.arange(3000) + 7,
+}
+
+
+@pytest.mark.parametrize("counts", COUNTERS.values(), ids=COUNTERS)
+def test_counters_in_steps_and_packets_run_on(counts):
+    lost = np.r_[250:260, 1000:1002]
+    data = insert_gaps(stream(np.delete(np.arange(3000), lost), counts), counter="count").get_data()
+    assert_array_equal(np.flatnonzero(np.isnan(data[0])), lost)
+    assert_array_equal(data[1], counts)
+
+
+def test_a_short_packet_in_each_cycle_counts_as_short_when_it_is_lost():
+    counts = np.resize(np.r_[0, np.arange(1, 101).repeat(2)], 3000)
+    lost = np.r_[400:405, 603, 1006:1008]
+    data = insert_gaps(stream(np.delete(np.arange(3000), lost), counts), counter="count").get_data()
+    assert_array_equal(np.flatnonzero(np.isnan(data[0])), lost)
+    assert_array_equal(data[1], counts)
+
+
+ARRIVALS = {
+    "swapped": np.r_[:600, 602:604, 600:602, 604:3000],
+    "late": np.r_[:500, 502:530, 500:502, 530:3000],
+    "twice": np.r_[:602, 600:3000],
+    "resent": np.r_[:520, 490:3000],
+    "old rows": np.r_[:640, 600:604, 640:3000],
+}
+
+
+@pytest.mark.parametrize("samples", ARRIVALS.values(), ids=ARRIVALS)
+@pytest.mark.parametrize("by", ["ones", "pairs", "no wrap", "both", "timestamps"])
+def test_resent_and_swapped_rows_go_to_their_places(samples, by):
+    samples = samples[(samples < 2000) | (samples >= 2004)]
+    raw = stream(samples, COUNTERS.get(by, COUNTERS["ones"]))
+    raw.annotations.append(np.flatnonzero(samples == 2500) / 250, 0, "go")
+    options = {} if by == "timestamps" else {"counter": "count"}
+    if by not in COUNTERS:
+        options["timestamps"] = samples / 250
+    with pytest.warns(RuntimeWarning, match="each once, in order"):
+        restored = insert_gaps(raw, **options)
+    expected = np.where(np.isin(np.arange(3000), samples), np.arange(3000), np.nan)
+    assert_array_equal(restored.get_data("Cz")[0], expected)
+    assert_allclose(restored.annotations.onset, [10])
+
+
+@pytest.mark.parametrize("fault", ["corrupt count", "step back"])
+@pytest.mark.parametrize("timestamps", [None, np.arange(3000) / 250])
+def test_a_count_that_may_be_a_long_loss_is_not_guessed(fault, timestamps):
+    counts = np.arange(3000)
+    counts[slice(700, 701 if fault == "corrupt count" else None)] -= 20
+    with pytest.raises(ValueError, match=r"After sample 699, either 236 samples were lost, or"):
+        insert_gaps(stream(np.arange(3000), counts % 256), counter="count", timestamps=timestamps)
+
+
+@pytest.mark.parametrize(("n_lost", "stamped"), [(200, False), (250, True)])
+def test_a_long_loss_is_no_step_back(n_lost, stamped):
+    samples = np.r_[:700, 700 + n_lost : 3000]
+    raw, timestamps = stream(samples, COUNTERS["ones"]), samples / 250 if stamped else None
+    assert insert_gaps(raw, counter="count", timestamps=timestamps).n_times == 3000
+
+
+def test_a_counter_that_always_skips_the_same_values_is_ambiguous():
+    counts = np.resize(np.r_[0, np.arange(101, 201).repeat(2)], 3000)
+    with pytest.raises(ValueError, match="skips the same values in each cycle"):
+        insert_gaps(stream(np.arange(3000), counts), counter="count")

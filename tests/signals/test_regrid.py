@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from eegcomplete.signals.regrid import lost_by_counter, lost_by_timestamps
+from eegcomplete.signals.regrid import Counter, lost_by_timestamps
 
 SFREQ = 250.0
 
@@ -21,12 +21,12 @@ def test_counters(packet, first, modulo):
     samples = arrived(np.random.default_rng(0), packet)[5:]
     counter = (samples // packet + 77) % modulo + first
     for given in (modulo, None):
-        assert_array_equal(lost_by_counter(counter, given)[0], np.diff(samples) - 1)
+        assert_array_equal(Counter.of(counter, given).lost(), np.diff(samples) - 1)
 
 
-def test_a_row_stored_twice_is_named():
-    with pytest.raises(ValueError, match="after sample 39"):
-        lost_by_counter(np.insert(np.arange(100), 40, 40), 256)
+def test_two_rows_with_one_count_are_named():
+    with pytest.raises(ValueError, match="after sample 40"):
+        Counter.of(np.insert(np.arange(100), 40, 40), 256).lost()
 
 
 @pytest.mark.parametrize("drift", [0, 2e-3, -2e-3])
@@ -62,3 +62,27 @@ def test_single_samples_lost_under_jitter_of_their_size():
     places = np.r_[0, np.cumsum(lost_by_timestamps(stamps, SFREQ) + 1)]
     assert np.abs(places - samples).max() <= 1
     assert np.mean(places == samples) > 0.99
+
+
+@pytest.mark.parametrize("counted_back", [True, False])
+@pytest.mark.parametrize(("size", "jitter"), [(8, 0.1), (32, 2.5), (100, 10)])
+@pytest.mark.parametrize("lost", [[], [20, 21, 90, 200]])
+def test_one_jittery_stamp_for_each_chunk(size, jitter, counted_back, lost):
+    samples = np.flatnonzero(~np.isin(np.arange(30000) // size, lost))
+    chunks = samples // size
+    late = np.random.default_rng(1).exponential(jitter, 30000)[chunks]
+    stamps = ((samples if counted_back else chunks * size) * 1.0001 + late) / SFREQ
+    assert_array_equal(lost_by_timestamps(stamps, SFREQ), np.diff(samples) - 1)
+
+
+def test_chunks_of_any_size_invent_no_loss():
+    rng = np.random.default_rng(0)
+    chunks = np.repeat(np.arange(1000), rng.integers(5, 40, 1000))
+    stamps = (np.arange(len(chunks)) + rng.exponential(3, 1000)[chunks]) / SFREQ
+    assert not lost_by_timestamps(stamps, SFREQ).any()
+
+
+def test_one_late_stamp_hides_no_loss():
+    samples = np.flatnonzero(np.random.default_rng(0).random(10000) > 0.005)
+    stamps = (samples + 0.5 * (samples == 5000)) / SFREQ
+    assert lost_by_timestamps(stamps, SFREQ).sum() >= 0.9 * (np.diff(samples) - 1).sum()
