@@ -63,7 +63,7 @@ def repair(
         stack.enter_context(_disk_errors(target))
         page_draft = stack.enter_context(draft_of(page, overwrite)) if page else None
         draft = stack.enter_context(draft_of(target, overwrite))
-        inst = stack.enter_context(readers.loaded(source, target.parent, reader))
+        inst = stack.enter_context(readers.loaded(source, target.parent, reader, target.name))
         units = stated_units(source, inst.info)
         _amend(inst, options)
         options["uncertainty"] = bool(page) and affords_intervals(inst)

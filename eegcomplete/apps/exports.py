@@ -149,6 +149,8 @@ def _harmless_error(values: np.ndarray, kind: str) -> float:
     changes = np.abs(np.diff(values))
     if not changes.any():
         return np.inf
+    if kind == "stim":
+        return 0.0
     if kind in ELECTRODES:
         return float(np.median(changes[changes > 0])) / 2
     return float(np.ptp(values)) / _FEWEST_STEPS

@@ -44,12 +44,14 @@ def write(inst: Recording, path: Path, stated: Units | None = None) -> list[str]
         raise _refusal(path, f"cannot hold this recording ({error})") from error
     if lost := lost_marks(inst, copy):
         raise _refusal(path, f"would lose {lost}, so that bad data would pass as good")
-    changed = readback.changed_samples(inst, copy, errors)
-    if not changed:
-        ours = units_to_write(inst.info, stated or {})
+    if not (changed := readback.changed_axes(inst, copy)):
+        ours, found = units_to_write(inst.info, stated or {}), stated_units(path, copy.info)
         # EEGLAB states no units, and takes everything for microvolts.
-        theirs = stated_units(path, copy.info) or dict.fromkeys(copy.ch_names, MICROVOLTS)
-        changed = readback.changed_units(inst.ch_names, ours, list(theirs.values()))
+        theirs = [found.get(name, MICROVOLTS) for name in copy.ch_names]
+        pairs = zip(ours, theirs, strict=True)
+        gains = [a.scale / b.scale if a.ascii == b.ascii else 1 for a, b in pairs]
+        changed = readback.changed_units(inst.ch_names, ours, theirs)
+        changed += readback.changed_samples(inst, copy, errors, gains)
     if changed := changed + readback.changed_annotations(inst, copy):
         raise _refusal(path, f"would change {'; '.join(changed)}")
     return readback.not_held(inst, copy)

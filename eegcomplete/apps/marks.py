@@ -16,6 +16,19 @@ from .channels import Names
 from .tables import EMPTY, Row, read_table
 
 _CHANNEL_COLUMNS = ("ch_names", "channels", "channel")
+_OTHER_NAMES = dict.fromkeys(
+    (
+        "ch_name",
+        "ch",
+        "chan",
+        "channel(s)",
+        "channel_name",
+        "channel_names",
+        "electrode",
+        "electrodes",
+    ),
+    "channel",
+)
 _UNIX = datetime(1970, 1, 1, tzinfo=UTC)
 
 
@@ -29,7 +42,9 @@ def add_annotations(raw: Recording, path: Path) -> None:
     if not isinstance(raw, mne.io.BaseRaw):
         raise ValueError("--annotations needs continuous data, and this file holds epochs.")
     if path.suffix.lower() in (".csv", ".tsv"):
-        rows = read_table(path, ("onset", "duration", "description"), _CHANNEL_COLUMNS)
+        rows = read_table(
+            path, ("onset", "duration", "description"), _CHANNEL_COLUMNS, _OTHER_NAMES
+        )
     else:
         rows = _saved_by_mne(path)
     names = Names(raw.ch_names)

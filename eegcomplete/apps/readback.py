@@ -7,6 +7,7 @@ from itertools import product
 
 import mne
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ..recordings.layout import Recording
 from ..recordings.wording import listing
@@ -18,23 +19,34 @@ _RATE = 1e-6  # relative; a header's eight characters can state a rate this well
 _BLOCK = 2**24  # values compared at a time
 
 
-def changed_samples(inst: Recording, copy: Recording, errors: np.ndarray | float = 0) -> list[str]:
-    """Name what differs in the channels, the rate and the samples.
-
-    A sample may be off by its channel's entry in ``errors``, and by the rounding to a 32-bit float.
-    A trigger code may not be off at all. Padding at the end does not count.
-    """
+def changed_axes(inst: Recording, copy: Recording) -> list[str]:
+    """Name a change of the channels or the rate, after which no samples can be compared."""
     if copy.ch_names != inst.ch_names:
         absent = [name for name in inst.ch_names if name not in copy.ch_names]
         return [f"the channel names {listing(absent or copy.ch_names)}"]
     if abs(copy.info["sfreq"] / inst.info["sfreq"] - 1) > _RATE:
         return [f"the sampling rate, to {copy.info['sfreq']:.10g} Hz"]
+    return []
+
+
+def changed_samples(
+    inst: Recording, copy: Recording, errors: ArrayLike = 0, gains: ArrayLike = 1
+) -> list[str]:
+    """Name what differs in the channels, the rate and the samples.
+
+    A sample may be off by its channel's entry in ``errors``, and by the rounding to a 32-bit float.
+    A trigger code may not be off at all. Padding at the end does not count. ``gains`` bring the
+    copy to the original's scale, where MNE scales a unit in one format and not in the other.
+    """
+    if changed := changed_axes(inst, copy):
+        return changed
     stim = np.array(inst.get_channel_types()) == "stim"
     wrong = np.zeros(len(stim), bool)
     for ours, theirs in _blocks(inst, copy):
         if ours.shape != theirs.shape:
             return ["the number of samples"]
-        close = np.isclose(theirs, ours, _SINGLE, np.reshape(errors, (-1, 1)), equal_nan=True)
+        theirs = theirs * np.reshape(gains, (-1, 1))
+        close = np.isclose(theirs, ours, _SINGLE, np.asarray(errors)[..., None], equal_nan=True)
         # find_events cuts off what follows the point, so that 1.9999 is 1.
         close[stim] &= ~(np.abs(np.trunc(theirs[stim]) - np.trunc(ours[stim])) > 0)
         wrong |= ~close.all(axis=1)

@@ -61,9 +61,12 @@ def read(
 
 @contextmanager
 def loaded(
-    path: Path, scratch: Path, options: Mapping[str, Any] | None = None
+    path: Path, scratch: Path, options: Mapping[str, Any] | None = None, job: str = ""
 ) -> Iterator[Recording]:
-    """Yield a loaded recording. A large Raw lies in a memory map, in the folder ``scratch``."""
+    """Yield a loaded recording. A large Raw lies in a memory map, in the folder ``scratch``.
+
+    If the process is killed, the next draft of the file that ``job`` names removes the map.
+    """
     inst = read(path, False, options)
     if not isinstance(inst, mne.io.BaseRaw):
         yield inst
@@ -73,7 +76,7 @@ def loaded(
     if size <= _MOST_IN_MEMORY:
         yield reread(path, True, options)
         return
-    with scratch_folder(scratch, path.name) as folder:
+    with scratch_folder(scratch, job or path.name) as folder:
         # A memory map that outgrows its disk kills the process, with no chance to clean up.
         if shutil.disk_usage(scratch).free < size:
             raise OSError(

@@ -285,8 +285,8 @@ def _check_clock(delay: np.ndarray, sfreq: float) -> None:
         )
     if (rises + spans).min() < -_WINDOW * sfreq:
         raise ValueError(
-            f"The timestamps jump back near sample {rows[rises.argmin() + lag]}. Split the recording "
-            "there, or use a counter."
+            f"The timestamps jump back near sample {rows[rises.argmin() + lag]}. Split the "
+            "recording there, or use a counter."
         )
 
 

@@ -2,7 +2,7 @@ import mne
 import numpy as np
 import pytest
 
-from eegcomplete.apps.channels import Names, set_montage
+from eegcomplete.apps.channels import Names, read_montage, set_montage
 
 NAMES = Names(["Fz", "Fc5.", "EEG Cz-Ref", "EEG 001", "Left ear", "a1", "A1"])
 
@@ -58,3 +58,46 @@ def test_a_wrong_montage_is_refused():
         set_montage(raw, "10-20")
     with pytest.raises(ValueError, match=r"neither a file nor one of .*biosemi64"):
         set_montage(raw, "mycap")
+
+
+def test_labels_that_name_their_reference_are_placed_and_found():
+    raw, bare = blank(["EEG C3-CPz", "EEG C4-CPz"]), blank(["C3", "C4"])
+    set_montage(raw, "10-20")
+    set_montage(bare, "10-20")
+    assert np.array_equal(places(raw), places(bare))
+    assert Names(raw.ch_names).several(["c4"]) == ["EEG C4-CPz"]
+    with pytest.raises(ValueError, match="Bipolar channels such as Fp1-F7"):
+        set_montage(blank(["Fp1-F7", "F7-T3"]), "10-20")
+
+
+def places(raw):
+    return np.array([channel["loc"][:3] for channel in raw.info["chs"]])
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("a.tsv", "name\ty\tx\tz\nC3\t0\t-0.095\t0\n\nCz\t0\t0\t0.095\nECG\tn/a\tn/a\tn/a\n"),
+        ("a.csv", "\ufeffMy cap\nLabel;X (m);Y (m);Z (m)\r\nCz;0;0;0,095\r\nC3;-0,095;0;0\r\n;;;"),
+        ("a.txt", "Site  Phi  Theta\nC3 \t0  -90\nCz    0    0\n"),
+    ],
+)
+def test_a_table_of_positions_is_read_by_its_header(tmp_path, name, text):
+    (tmp_path / name).write_bytes(text.encode())
+    found = read_montage(str(tmp_path / name)).get_positions()["ch_pos"]
+    assert len(found) == 2
+    np.testing.assert_allclose([found["C3"], found["Cz"]], [[-0.095, 0, 0], [0, 0, 0.095]], 0, 1e-9)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("C3,-0.07,0,0.06\n", "no line that names the columns name, x, y, z"),
+        ("name,x,y,z\nC3,1,2,3\nC3,3,2,1\n", "line 3: C3 is listed twice"),
+        ("name,x,y,z\nC3,1,,3\n", "line 2: the y 'n/a' is not a number"),
+    ],
+)
+def test_a_slip_in_a_table_of_positions_is_named(tmp_path, text, message):
+    (tmp_path / "cap.csv").write_text(text)
+    with pytest.raises(ValueError, match=message):
+        read_montage(str(tmp_path / "cap.csv"))

@@ -1,6 +1,8 @@
 import os
 import re
 import signal
+import subprocess
+import sys
 from pathlib import Path
 
 import mne
@@ -9,8 +11,9 @@ import pytest
 
 import eegcomplete
 from eegcomplete import datasets
-from eegcomplete.apps import readers
+from eegcomplete.apps import commands, readers
 from eegcomplete.apps.cli import main
+from eegcomplete.apps.drafts import draft_of
 
 
 @pytest.fixture
@@ -142,6 +145,60 @@ def test_an_interrupt_while_writing_leaves_no_file(truth, run, monkeypatch, numb
     monkeypatch.setattr(mne.io.BaseRaw, "save", interrupted)
     assert "interrupted" in run("repair in_raw.fif out.fif", 130)
     assert files() == ["in_raw.fif"]
+
+
+def run_apart(setup, line):
+    """Run the command in a process of its own, after some statements."""
+    code = f"{setup}\nfrom eegcomplete.apps.cli import main\nraise SystemExit(main({line.split()}))"
+    return subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
+
+
+def test_a_rerun_clears_what_a_killed_run_left(truth, run):
+    line = "repair in_raw.fif out.fif"
+    kill = "import os, eegcomplete.apps.readers as r; r._MOST_IN_MEMORY = 0\n"
+    run_apart(kill + "r.mne.io.BaseRaw.save = lambda *_, **__: os._exit(9)", line)
+    assert len(files()) == 3
+    run(line)
+    assert files() == ["in_raw.fif", "out.fif", "out_log.h5"]
+
+
+def test_a_live_runs_draft_is_left_alone(truth, run):
+    with draft_of(Path("out.fif"), overwrite=True) as draft:
+        run("repair in_raw.fif out.fif")
+        assert draft.parent.exists()
+
+
+@pytest.mark.parametrize("name", ["out.fif", "out.vhdr", "out.edf", "out.set"])
+def test_a_full_disk_is_named_and_the_older_result_stays(truth, run, name):
+    resource = pytest.importorskip("resource")
+    run(f"repair in_raw.fif {name}")
+    before, limits = (
+        [Path(f).read_bytes() for f in files()],
+        resource.getrlimit(resource.RLIMIT_FSIZE),
+    )
+    resource.setrlimit(resource.RLIMIT_FSIZE, (30000, limits[1]))
+    try:
+        said = run(f"repair in_raw.fif {name} --overwrite --seed 1", 1)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert f"no space left on the disk for {name}" in said
+    assert [Path(f).read_bytes() for f in files()] == before
+
+
+def test_overwriting_removes_a_stale_report_but_no_page_of_the_users(truth, run):
+    run("repair in_raw.fif out.fif --report")
+    run("repair in_raw.fif out.fif --overwrite")
+    assert files() == ["in_raw.fif", "out.fif", "out_log.h5"]
+    Path("out_report.html").write_text("<title>My analysis</title>")
+    run("repair in_raw.fif out.fif --overwrite")
+    assert "out_report.html" in files()
+
+
+def test_detect_all_reaches_the_api_as_one_word(monkeypatch, run):
+    given = {}
+    monkeypatch.setattr(commands, "repair", lambda **options: given.update(options) or 0)
+    run("repair in.fif out.fif --detect flat ALL")
+    assert given["detect"] == "all"
 
 
 def test_validate_prints_the_table_of_the_api(truth, run):

@@ -1,9 +1,13 @@
+from datetime import UTC, datetime
+
+import edfio
 import mne
 import numpy as np
 import pytest
 
 from eegcomplete import datasets
 from eegcomplete.apps import formats
+from eegcomplete.apps.units import stated_units
 
 EXPORTS = ["vhdr", "edf", "set"]
 
@@ -80,3 +84,96 @@ def test_brainvision_keeps_triggers_and_the_samples_of_markers(tmp_path, raw):
     assert stored.ch_names == raw.ch_names
     assert np.array_equal(stored.get_data("STI")[0].astype(int), codes)
     assert np.array_equal(mne.events_from_annotations(stored)[0][:, 0], np.arange(400))
+
+
+def with_trigger(raw, codes):
+    values = np.zeros((1, raw.n_times))
+    values[0, 10 : 10 * len(codes) + 1 : 10] = codes
+    stim = mne.io.RawArray(values, mne.create_info(["STI 014"], 100, "stim"))
+    return raw.add_channels([stim], force_update_info=True)
+
+
+@pytest.mark.parametrize("extension", EXPORTS)
+def test_trigger_codes_come_back(tmp_path, raw, extension):
+    codes = [1, 2, 3, 11, 200]
+    formats.write(with_trigger(raw, codes), tmp_path / "in.fif.gz")
+    formats.write(formats.read(tmp_path / "in.fif.gz"), tmp_path / f"out.{extension}")
+    events = mne.find_events(mne.io.read_raw(tmp_path / f"out.{extension}"), "STI 014")
+    assert events[:, 2].tolist() == codes
+
+
+def test_codes_beyond_16_bits_are_refused_for_edf(tmp_path, raw):
+    with pytest.raises(ValueError, match=r"change the trigger codes of STI 014.*write \.fif"):
+        formats.write(with_trigger(raw, [2, 70001]), tmp_path / "out.edf")
+
+
+@pytest.mark.parametrize(
+    ("value", "message"), [(5.0, "change the samples of Fz"), (np.nan, "Fz holds NaN")]
+)
+def test_a_sample_that_would_cost_edf_a_channel_is_refused(tmp_path, raw, value, message):
+    raw[0, 100] = value
+    with pytest.raises(ValueError, match=message):
+        formats.write(raw, tmp_path / "out.edf")
+
+
+def convert(source, target):
+    raw = formats.read(source, preload=True)
+    return formats.write(raw, target, stated_units(source, raw.info))
+
+
+@pytest.mark.parametrize("unit", ["%", "uS", "degC"])
+def test_a_channel_that_is_no_voltage_keeps_its_unit_and_scale(tmp_path, raw, write_edf, unit):
+    values = 96 + np.sin(np.arange(400))
+    source = write_edf(raw, ("Aux", values, 100, unit))
+    convert(source, tmp_path / "next.vhdr")
+    convert(tmp_path / "next.vhdr", tmp_path / "last.edf")
+    signal = edfio.read_edf(tmp_path / "last.edf").get_signal("Aux")
+    assert signal.physical_dimension == unit
+    np.testing.assert_allclose(signal.data, values, atol=0.02)
+    assert convert(source, tmp_path / "out.fif") == [f"the unit of Aux ({unit})"]
+    with pytest.raises(ValueError, match="would change the unit of Aux"):
+        convert(source, tmp_path / "out.set")
+
+
+@pytest.mark.parametrize("extension", EXPORTS)
+def test_a_cropped_recording_keeps_its_start_or_says_so(tmp_path, raw, extension):
+    raw.set_meas_date(datetime(2020, 1, 2, 3, 4, 5, tzinfo=UTC))
+    raw.set_annotations(mne.Annotations(2.5, 0.25, "go")).crop(2)
+    absent = formats.write(raw, tmp_path / f"out.{extension}")
+    stored = formats.read(tmp_path / f"out.{extension}")
+    assert (stored.annotations.onset[-1], stored.annotations.duration[-1]) == (0.5, 0.25)
+    assert (
+        "the start time" in absent if extension == "set" else stored.info["meas_date"].second == 7
+    )
+
+
+@pytest.mark.parametrize("sfreq", [100, 999.412])
+def test_edf_says_that_it_pads_its_last_record(tmp_path, raw, sfreq):
+    odd = mne.io.RawArray(raw.get_data(stop=333), mne.create_info(raw.ch_names, sfreq, "eeg"))
+    (absent,) = formats.write(odd, tmp_path / "out.edf")
+    assert "samples were added under BAD_ACQ_SKIP" in absent
+    assert formats.read(tmp_path / "out.edf").info["sfreq"] == pytest.approx(sfreq, rel=1e-8)
+
+
+def test_text_that_fif_cannot_hold_is_named(tmp_path, raw):
+    raw.set_annotations(mne.Annotations([1, 2], 0, ["глаза", "grün"]))
+    assert formats.write(raw, tmp_path / "out.edf") == []
+    (absent,) = formats.write(raw, tmp_path / "out.fif")
+    assert absent.startswith("the text of глаза, since")
+
+
+@pytest.mark.parametrize(
+    ("spoil", "message"),
+    [
+        (lambda raw: raw.apply_function(lambda x: x * 1.001, "C3"), "the samples of C3"),
+        (lambda raw: raw.crop(0, 3.9), "the number of samples"),
+        (lambda raw: raw.drop_channels("C3"), "the channel names C3"),
+        (lambda raw: raw.set_annotations(None), "the text of go"),
+        (lambda raw: raw.set_annotations(mne.Annotations(1.01, 0, "go")), "the times of go"),
+    ],
+)
+def test_whatever_a_writer_changes_is_noticed(tmp_path, raw, monkeypatch, spoil, message):
+    export = formats.export
+    monkeypatch.setattr(formats, "export", lambda raw, *rest: export(spoil(raw.copy()), *rest)[:1])
+    with pytest.raises(ValueError, match=f"would change {message}"):
+        formats.write(raw.set_annotations(mne.Annotations(1, 0, "go")), tmp_path / "out.vhdr")

@@ -63,3 +63,10 @@ def test_channels_may_be_numbers(cell, meant):
 
 def test_a_colon_may_be_part_of_a_channels_name():
     assert row_channels(Row(channel="C3:M2"), Names(["C3", "M2", "C3:M2"])) == ["C3:M2"]
+
+
+@pytest.mark.parametrize("column", ["ch_name", "Channel(s)", "Channel name", "Electrodes"])
+def test_the_channel_column_has_several_names(tmp_path, column):
+    (tmp_path / "m.csv").write_text(f"onset,duration,description,{column}\n1,1,BAD_pop,Fz\n")
+    add_annotations(raw := recording(), tmp_path / "m.csv")
+    assert marks(raw) == [(1, 1, "BAD_pop", ("Fz",))]
