@@ -2,7 +2,7 @@
 7. A BIDS study from the command line
 =====================================
 
-Repair every recording of a study with one command, check the summary, and read the results with
+Repair every recording of a study with one command, check its quality, and read the results with
 MNE-BIDS.
 """
 
@@ -58,7 +58,8 @@ if not ROOT:
 # Run the command
 # ---------------
 # In a terminal you would type the line after the ``$``. Add ``--jobs 4`` to use four cores, and
-# leave out ``--no-report`` to get an HTML report for each recording.
+# leave out ``--no-report`` to get the study page ``report.html``, with a map of each recording's
+# channels, a methods paragraph, and a link to each recording's own report.
 
 
 def terminal(*words):
@@ -79,13 +80,20 @@ terminal("bids", str(study) if ROOT else "study", "repaired", "--no-report")
 #
 # Check the summary
 # -----------------
-# ``summary.tsv`` has a row for each recording. Look for large shares, large errors and channels
-# that stay bad. A channel that is dead in one run was learned from another run of its session.
+# ``summary.tsv`` has a row for each recording. A channel that is dead in one run was learned from
+# another run of its session.
 
 out = folder / "repaired"
 summary = pd.read_csv(out / "summary.tsv", sep="\t", keep_default_na=False)
 summary.index = [Path(name).stem for name in summary["recording"]]
 print(summary[["repaired_percent", "largest_error", "rebuilt", "learned_from"]].to_string())
+
+# %%
+# A recording with a large share or error is flagged, for you to look at. Set your lab's own limits
+# with ``--limit``. Nothing is repaired again for that.
+
+limit = "repaired_percent=2"
+terminal("bids", str(study) if ROOT else "study", "repaired", "--no-report", "--limit", limit)
 
 # %%
 # Read a result
@@ -105,4 +113,4 @@ scratch.cleanup()
 
 # %%
 # :doc:`/bids` lists the options and the files, and :func:`eegcomplete.repair_bids` does the same
-# from Python.
+# from Python. Add ``--keep-names`` if MNE-BIDS-Pipeline is to read the result.

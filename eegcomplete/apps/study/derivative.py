@@ -1,161 +1,185 @@
-"""Write a BIDS derivative: its description, and each repaired recording with its sidecars."""
+"""Write one repaired recording of a BIDS derivative, with its sidecars."""
 
 from __future__ import annotations
 
+import filecmp
+import mmap
+import re
+import shutil
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import mne
-from mne.io.constants import FIFF
+import mne_bids
 from mne_bids import BIDSPath
 
-from ... import __version__
-from ...recordings.files import atomic
 from ...recordings.log import RepairLog
-from .. import formats
-from ..marks import is_bad, lost_marks
-from ..tables import EMPTY, Row
-from .sidecars import LABEL_COLUMNS, Sidecars, read_json, write_json
-from .source import data_files, staged
+from ...recordings.wording import listing
+from .. import readback
+from ..marks import lost_marks
+from ..tables import EMPTY, Row, write_table
+from . import brainvision
+from .channel_table import updated_channels
+from .electrodes import spatial_files
+from .events import take_events
+from .sidecars import each_path, source_uri, with_levels, write_json
+from .source import Source, bids_path
 
-SUMMARY = "summary.tsv"
-_DESCRIPTION = "dataset_description.json"
-_IGNORED = f"{SUMMARY}\n*_log.h5\n*_report.html\n*_repair.json\n"
-_README = f"""\
-EEG in which eegcomplete repaired bad channels and dropouts by tensor completion.
-
-{SUMMARY} has a row for each recording. Beside each recording, *_log.h5 says which samples are
-estimates (open it with eegcomplete.read_log), and *_channels.tsv gives each channel's share.
-What could not be repaired has the status "bad", or a BAD_ event in *_events.tsv.
-"""
-
-
-def prepare(root: Path, out: Path) -> None:
-    """Start a derivative of ``root`` at ``out``, unless that would touch anybody's data."""
-    inside = out.is_relative_to(root) and root / "derivatives" not in out.parents
-    if inside or root.is_relative_to(out):
-        raise ValueError(
-            f"{out} would mix results with the source data. Write to a folder outside {root}, "
-            f"or to {root / 'derivatives' / 'eegcomplete'}."
-        )
-    if any(out.glob("[!.]*")) and not _is_ours(out):
-        raise FileExistsError(f"{out} holds other files. Name a new or empty folder.")
-    out.mkdir(parents=True, exist_ok=True)
-    if not _is_ours(out):
-        with atomic(out / _DESCRIPTION, overwrite=True) as draft:
-            write_json(draft, _description(root))
-    texts = {"README": _README.encode(), ".bidsignore": _IGNORED.encode()}
-    texts |= {path.name: path.read_bytes() for path in root.glob("participants.*")}
-    for name, text in texts.items():
-        if not (out / name).exists():
-            with atomic(out / name, overwrite=True) as draft:
-                draft.write_bytes(text)
+# What Maxwell filtering and coregistration need beside a MEG recording.
+_MEG_FILES = ("*_acq-calibration_meg.dat", "*_acq-crosstalk_meg.fif", "*_headshape.*")
+_LARGEST_FIF = "2GB"  # the format's limit
+_SPLIT = re.compile(rb"(_desc-[^_]+)(_split-\d+)")
+PASSED_THROUGH = "It has no channel of a type that is repaired, and was written as it is."
 
 
-def _is_ours(out: Path) -> bool:
-    path = out / _DESCRIPTION
-    makers = read_json(path).get("GeneratedBy", []) if path.is_file() else []
-    return any(maker.get("Name") == "eegcomplete" for maker in makers)
+@dataclass(frozen=True)
+class Target:
+    """The names of a recording's files in the derivative."""
 
+    name: BIDSPath
+    keep_names: bool
 
-def _description(root: Path) -> dict[str, Any]:
-    source = read_json(root / _DESCRIPTION) if (root / _DESCRIPTION).is_file() else {}
-    return {
-        "Name": f"{source.get('Name', root.name)}, repaired",
-        "BIDSVersion": "1.9.0",
-        "DatasetType": "derivative",
-        **{key: source[key] for key in ("License", "Authors", "HEDVersion") if key in source},
-        "GeneratedBy": [{"Name": "eegcomplete", "Version": __version__}],
-        "SourceDatasets": [{"URL": root.as_uri()}],
-        "DatasetLinks": {"raw": root.as_uri()},
-    }
+    @classmethod
+    def of(cls, path: Path, root: Path, out: Path, keep_names: bool) -> Target:
+        """Name a recording's repaired form. BIDS asks that a changed file get a new name."""
+        name = bids_path(path, root)
+        description = name.description if keep_names else f"{name.description or ''}repaired"
+        extension = ".fif" if name.datatype == "meg" else ".vhdr"
+        name.update(root=out, description=description, split=None, extension=extension)
+        return cls(name, keep_names)
 
+    def beside(self, ending: str) -> Path:
+        """Name a file, such as "log.h5", that goes with the recording."""
+        return self.name.directory / f"{self.name.basename.rpartition('_')[0]}_{ending}"
 
-def target_of(source: BIDSPath, out: Path) -> BIDSPath:
-    """Name a recording's repaired form. BIDS forbids a changed file to keep its name."""
-    description = f"{source.description or ''}repaired"
-    return source.copy().update(root=out, description=description, extension=".vhdr")
-
-
-def beside(target: BIDSPath, ending: str) -> Path:
-    """Name a file, such as "log.h5", that goes with a repaired recording."""
-    return target.directory / f"{target.basename.rpartition('_')[0]}_{ending}"
+    def data_files(self, folder: Path | None = None) -> list[Path]:
+        """Return the file that a reader opens, and a FIF file's later parts."""
+        whole = (folder or self.name.directory) / self.name.basename
+        parts = self.name.copy().update(split="01").basename.replace("split-01", "split-*")
+        return [whole] if whole.exists() else sorted(whole.parent.glob(parts))
 
 
 def write_recording(
     raw: mne.io.BaseRaw,
-    log: RepairLog,
-    sidecars: Sidecars,
-    source: BIDSPath,
-    target: BIDSPath,
+    log: RepairLog | None,
+    marks_before: mne.Annotations,
+    source: Source,
+    target: Target,
     folder: Path,
 ) -> None:
-    """Write the data and the updated sidecars into ``folder``, and check that the marks hold."""
-    events = _events(sidecars.tables.get("events"), raw)
-    formats.export(raw, folder / target.basename)
-    own = sidecars.metadata.get(source.suffix, {}) | {
-        "Description": log.methods(),
-        "Sources": [f"bids:raw:{source.fpath.relative_to(source.root).as_posix()}"],
-    }
-    tables = {"channels": _channels(sidecars.tables["channels"], raw, log), "events": events}
-    updated = Sidecars(
-        sidecars.tables | tables, sidecars.metadata | {source.suffix: own}, sidecars.files
-    )
-    with staged(target, data_files(folder / target.basename), updated) as written:
+    """Write the data and its own sidecars into ``folder``, and check what a reader gets back."""
+    events = take_events(raw, source.events, marks_before)
+    channels = updated_channels(source.channels, raw, log, source.datatype)
+    path, scales = folder / target.name.basename, None
+    if source.datatype == "meg":
+        _write_fif(raw, path)
+    else:
+        scales = brainvision.scales(raw, source.path, source.channels)
+        brainvision.write(raw, path, scales)
+        for row, scale in zip(channels, scales, strict=True):
+            row["units"] = scale.listed
+    tables = {"channels": (source.channels, channels), "events": (source.events, events)}
+    for suffix, (old, new) in tables.items():
+        if new:
+            write_table(folder / target.beside(f"{suffix}.tsv").name, new)
+            if described := with_levels(source.sidecars.metadata(suffix), old, new):
+                write_json(folder / target.beside(f"{suffix}.json").name, described)
+    write_json(path.with_suffix(".json"), _metadata(raw, log, source, target))
+
+    with _read_back(target, folder) as written:
         if lost := lost_marks(raw, written):
             raise RuntimeError(f"The derivative would lose {lost}, so it was not written.")
-    updated.write(target, folder)
+        changed = (
+            brainvision.changed(raw, written, scales)
+            if scales
+            else readback.changed_samples(raw, written)
+        )
+        if changed:
+            raise RuntimeError(
+                f"The derivative would change {listing(changed)}. It was not written."
+            )
 
 
-def _channels(rows: list[Row], raw: mne.io.BaseRaw, log: RepairLog) -> list[Row]:
-    """BIDS has no status for a repaired channel: it is good, and its description says why."""
-    shares, errors, updated = log.share_by_channel(), log.expected_error, []
-    for row, channel in zip(rows, raw.info["chs"], strict=True):
-        name, words = row["name"], []
-        if name in errors:
-            amount = "rebuilt" if name in log.rebuilt else f"{100 * shares[name]:.3g}% repaired"
-            words.append(f"{amount} by eegcomplete, expected error {errors[name]:.2f}")
-        if name in log.bads:
-            words.append("eegcomplete could not repair it")
-        if (before := row.get("status_description", EMPTY)) != EMPTY:
-            words.append(f"source: {before}" if words else before)
-        status = "bad" if name in raw.info["bads"] else "good" if name in errors else row["status"]
-        units = row.get("units", EMPTY)
-        if channel["unit"] == FIFF.FIFF_UNIT_V or units.endswith("V"):  # written on a new scale
-            units = "µV" if channel["unit"] == FIFF.FIFF_UNIT_V else EMPTY
-        first = {"name": name, "type": row["type"], "units": units}  # BIDS fixes this order
-        last = {"status": status, "status_description": "; ".join(words)}
-        updated.append(Row(first | row | first | last))
-    return updated
+def _write_fif(raw: mne.io.BaseRaw, path: Path) -> None:
+    """Write FIF, and name its parts as BIDS does if it is over 2 GB."""
+    fmt = "single" if raw.orig_format in ("short", "single") else "double"
+    raw.save(path, fmt=fmt, split_size=_LARGEST_FIF, split_naming="bids")
+    # MNE puts split- after desc-, and BIDS before it. Each part also holds its neighbours' names.
+    for part in list(path.parent.glob("*_desc-*_split-*.fif")):
+        with part.open("r+b") as file, mmap.mmap(file.fileno(), 0) as content:
+            links = [(link.span(), link.expand(rb"\2\1")) for link in _SPLIT.finditer(content)]
+            for (start, stop), text in links:
+                content[start:stop] = text
+        part.rename(part.with_name(_SPLIT.sub(rb"\2\1", part.name.encode()).decode()))
 
 
-def _events(rows: list[Row] | None, raw: mne.io.BaseRaw) -> list[Row]:
-    """Keep the source's events as they are, and let the bad marks follow the repair."""
-    marks = [mark for mark in raw.annotations if not rows or is_bad(mark["description"])]
-    rows, sfreq = [Row(row) for row in rows or ()], raw.info["sfreq"]
-    label = next((c for c in LABEL_COLUMNS if any(r.get(c, EMPTY) != EMPTY for r in rows)), None)
-    if label is None:
-        label = LABEL_COLUMNS[0]
-        if marks:  # MNE-BIDS drops unnamed events once some have a name
-            rows = [Row(row | {label: "event"}) for row in rows]
+def _metadata(
+    raw: mne.io.BaseRaw, log: RepairLog | None, source: Source, target: Target
+) -> dict[str, Any]:
+    content = source.sidecars.metadata(source.datatype) | {
+        "SamplingFrequency": raw.info["sfreq"],
+        "Description": log.methods() if log else PASSED_THROUGH,
+        "Sources": [source_uri(source.path.relative_to(source.root).as_posix())],
+    }
 
-    def key(row: Row) -> tuple[object, ...]:
-        times = (0.0 if row[c] == EMPTY else float(row[c]) for c in ("onset", "duration"))
-        kind = row[label].partition("/")[0]  # MNE-BIDS appends the value where there are several
-        return *(round(time * sfreq) for time in times), kind, row.get("channel", EMPTY)
+    def repaired(text: str) -> str:
+        if re.match(r"bids:[^:]", text):  # in another data set
+            return text
+        out, path = target.name.root, source.root / text.removeprefix("bids::")
+        name = Target.of(path, source.root, out, target.keep_names).name
+        return f"bids::{(name.directory / name.basename).relative_to(out).as_posix()}"
 
-    fresh = [_event(mark, label, raw.first_time) for mark in marks]
-    present = set(map(key, fresh))
-    rows = [row for row in rows if not is_bad(row.get(label, "")) or key(row) in present]
-    kept = {key(row) for row in rows if is_bad(row.get(label, ""))}
-    rows += [row for row in fresh if key(row) not in kept]
-    rows.sort(key=lambda row: float(row["onset"].replace(EMPTY, "inf")))
-    return [Row(dict.fromkeys(("onset", "duration"), EMPTY) | row) for row in rows]
+    if (rooms := content.get("AssociatedEmptyRoom", EMPTY)) != EMPTY:
+        content["AssociatedEmptyRoom"] = each_path(repaired, rooms)
+    return content
 
 
-def _event(mark: dict[str, Any], label: str, first_time: float) -> Row:
-    row = Row(onset=f"{mark['onset'] - first_time:.6f}", duration=f"{mark['duration']:.6f}")
-    row[label] = str(mark["description"])
-    if mark.get("ch_names"):
-        row["channel"] = ",".join(mark["ch_names"])
-    return row
+@contextmanager
+def _read_back(target: Target, folder: Path) -> Iterator[mne.io.BaseRaw]:
+    """Yield what MNE-BIDS reads of a draft, from a temporary study of links to its files."""
+    with TemporaryDirectory(prefix="eegcomplete-") as root:
+        name = mne_bids.get_bids_path_from_fname(target.data_files(folder)[0].name, check=False)
+        name.update(root=root, datatype=target.name.datatype).mkdir()
+        for file in folder.iterdir():
+            try:
+                (name.directory / file.name).symlink_to(file)
+            except OSError:  # Windows keeps links from most users
+                shutil.copy(file, name.directory)
+        with warnings.catch_warnings(action="ignore"):  # of the files that this study lacks
+            written = mne_bids.read_raw_bids(name, verbose="error")
+        yield written
+
+
+def write_shared(source: Source, out: Path, scratch: Path) -> list[Path]:
+    """Put in place the files that recordings share, each where the source has it; return them."""
+    root = source.root
+    files = spatial_files(source.sidecars, root, source.datatype)
+    copies = _stimuli(source.events, root)
+    if source.datatype == "meg":
+        copies += [file for pattern in _MEG_FILES for file in source.path.parent.glob(pattern)]
+    files |= {file.relative_to(root): file for file in copies}
+    draft = scratch / "shared"
+    for name, content in files.items():
+        if isinstance(content, dict):
+            write_json(draft, content)
+        elif isinstance(content, list):
+            write_table(draft, content)
+        elif (out / name).exists() and filecmp.cmp(content, out / name):
+            continue
+        else:
+            shutil.copyfile(content, draft)
+        (out / name).parent.mkdir(parents=True, exist_ok=True)
+        draft.replace(out / name)
+    return [out / name for name in files]
+
+
+def _stimuli(events: list[Row], root: Path) -> list[Path]:
+    """Return the files under ``stimuli`` that events name, without which BIDS refuses them."""
+    names = {Path(row["stim_file"]) for row in events if row.get("stim_file", EMPTY) != EMPTY}
+    inside = sorted(name for name in names if not name.anchor and ".." not in name.parts)
+    return [file for name in inside if (file := root / "stimuli" / name).is_file()]

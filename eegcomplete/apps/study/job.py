@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import errno
 import inspect
+import os
 import shutil
 import threading
 import warnings
@@ -13,21 +15,21 @@ from typing import Any
 
 import mne
 import numpy as np
-from mne_bids import BIDSPath
 
-from ... import find_missing, fit, repair
+from ... import repair
+from ...recordings.channels import picked
 from ...recordings.files import atomic
 from ...recordings.log import RepairLog
 from ..channels import set_montage
 from ..report import affords_intervals, write_report
-from . import derivative
+from . import derivative, session
+from .derivative import Target
 from .results import RecordingResult
-from .sidecars import read_json, write_json
-from .source import bids_path, data_files, entity, opened
+from .sidecars import SPATIAL, read_json, write_json
+from .source import Reading, Source, inputs
 
-_FIT_OPTIONS = ("method", "picks", "detect", "annotations", "random_state")
-_MOST_RUNS = 2  # learned from, unless more are needed to see every dead channel
-_MOST_SECONDS = 600.0  # of each
+_RECORD = "repair.json"
+_OPTIONAL = ("report.html", "log.h5", "events.tsv", "events.json", "channels.json")
 # Warning filters, MNE's log level and Matplotlib belong to the process, which Dask may thread.
 _one_at_a_time = threading.Lock()
 
@@ -42,6 +44,8 @@ class Job:
     out: Path
     montage: str | None
     report: bool
+    keep_names: bool
+    reader: dict[str, Any]
     options: dict[str, Any]
 
     @property
@@ -50,9 +54,15 @@ class Job:
         return self.path.relative_to(self.root).as_posix()
 
     @property
-    def target(self) -> BIDSPath:
-        """The repaired file."""
-        return derivative.target_of(bids_path(self.path, self.root), self.out)
+    def target(self) -> Target:
+        """The repaired files."""
+        return Target.of(self.path, self.root, self.out, self.keep_names)
+
+    @property
+    def reading(self) -> Reading:
+        """How the recordings are opened."""
+        named = self.options.get("annotations") or ()
+        return Reading(self.root, self.reader, [named] if isinstance(named, str) else named)
 
     @property
     def settings(self) -> dict[str, str]:
@@ -62,10 +72,14 @@ class Job:
             k: v for k, v in self.options.items() if k != "verbose" and repr(v) != repr(usual[k])
         }
         asked["montage"] = self.montage
+        if self.reader:
+            asked["reader"] = sorted(self.reader.items())
         return {k: repr(list(v) if isinstance(v, tuple) else v) for k, v in asked.items()}
 
     def failure(self, error: BaseException | str) -> RecordingResult:
         """Return the result of a job that went wrong."""
+        if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+            error = f"The disk of {self.out} is full. Free some space, and run the command again."
         return RecordingResult(
             self.name, "failed", message=" ".join(str(error).split()) or repr(error)
         )
@@ -73,26 +87,39 @@ class Job:
     def remove_drafts(self) -> None:
         """Remove what a killed process left of this recording."""
         with suppress(ValueError, KeyError):  # a file that BIDS cannot name has none
-            record = derivative.beside(self.target, "repair.json")
+            record = self.target.beside(_RECORD)
             for marker in list(record.parent.glob(f".*/{record.name}")):
                 shutil.rmtree(marker.parent, ignore_errors=True)
 
-    def earlier(self) -> tuple[RecordingResult, str] | None:
-        """Return the result of an earlier, complete run, and why it is out of date, if it is."""
+    def record(self) -> dict[str, Any] | None:
+        """Return what an earlier run noted of this recording, if it got to the end."""
         try:
-            record = read_json(derivative.beside(self.target, "repair.json"))
+            return read_json(self.target.beside(_RECORD))
         except (OSError, ValueError, KeyError):
             return None
-        wanted = [self.target.directory / name for name in record["written"]]
-        if not all(path.exists() for path in wanted):
+
+    def earlier(self) -> tuple[RecordingResult, str] | None:
+        """Return the result of an earlier, complete run, and why it is out of date, if it is."""
+        if not (record := self.record()) or not all(map(Path.exists, self.files(record))):
             return None
-        now = _stamps([self.root / name for name in record["sources"]], self.root)
-        changes = [name for name, stamp in record["sources"].items() if now.get(name) != stamp]
+        result, then = RecordingResult(**record["result"]), record["sources"]
+        runs = [self.path, *(p for p in self.others if p.name in result.learned_from.split(", "))]
+        try:
+            now = _stamps(runs, self.root)
+        except ValueError:  # reading it will say what is wrong
+            return result, "a sidecar"
+        changes = [name for name in then | now if then.get(name) != now.get(name)]
         if record["settings"] != self.settings:
             changes.append("the settings")
-        if self.report and not derivative.beside(self.target, "report.html").exists():
+        has_log = self.target.beside("log.h5").exists()
+        if self.report and has_log and not self.target.beside("report.html").exists():
             changes.append("the wish for a report")
-        return RecordingResult(**record["result"]), ", ".join(changes)
+        return result, ", ".join(changes)
+
+    def files(self, record: dict[str, Any]) -> list[Path]:
+        """Return the files that a record vouches for."""
+        folder = self.target.name.directory
+        return [Path(os.path.normpath(folder / name)) for name in record["written"]]
 
 
 def run(job: Job) -> RecordingResult:
@@ -107,103 +134,98 @@ def run(job: Job) -> RecordingResult:
 
 
 def _run(job: Job, heard: list[warnings.WarningMessage]) -> RecordingResult:
-    source, target = bids_path(job.path, job.root), job.target
-    with opened(job.path, job.root) as (raw, sidecars):
-        read = _stamps([*data_files(job.path), *sidecars.files], job.root)
-        raw.load_data()
-    if job.montage and not any(np.nan_to_num(c["loc"][:3]).any() for c in raw.info["chs"]):
-        set_montage(raw, job.montage)
-    repaired, log, used = _repair(raw, job, read)
-
-    target.mkdir()
+    target, read = job.target, _stamps([job.path], job.root)
+    source, before = Source.open(job.path, job.reading)
+    target.name.mkdir()
     job.remove_drafts()
-    record = derivative.beside(target, "repair.json")
-    with atomic(record, overwrite=True) as draft:
+    with atomic(target.beside(_RECORD), overwrite=True) as draft:
         draft.touch()  # tells remove_drafts whose folder this is
-        log.save(draft.with_name(derivative.beside(target, "log.h5").name))
-        report = derivative.beside(target, "report.html")
-        if job.report:
-            write_report(draft.with_name(report.name), raw, repaired, log, job.path.name)
-        derivative.write_recording(repaired, log, sidecars, source, target, draft.parent)
+        log, runs = _repair_into(draft.parent, job, source, before)
+        own = [target.name.directory / path.name for path in draft.parent.iterdir()]
+        written = sorted(own + derivative.write_shared(source, job.out, draft.parent))
         said = dict.fromkeys(str(w.message) for w in heard if w.category is RuntimeWarning)
-        message = " ".join(" ".join(said).split())
-        result = replace(RecordingResult.of(job.name, log, used), message=message)
-        written = sorted(path.name for path in draft.parent.iterdir())
-        content = {"result": asdict(result), "settings": job.settings, "sources": read}
-        write_json(draft, content | {"written": written})
-        # The record goes first and comes back last, so that it never vouches for a mixture.
-        for stale in (record, report, derivative.beside(target, "events.tsv")):
-            stale.unlink(missing_ok=True)
+        result = RecordingResult.of(job.name, log, runs, before.info)
+        result = replace(result, message=" ".join(" ".join(said).split()))
+        record = {
+            "result": asdict(result),
+            "settings": job.settings,
+            "sources": read | _stamps(runs, job.root),
+            "written": [
+                Path(os.path.relpath(f, target.name.directory)).as_posix() for f in written
+            ],
+        }
+        write_json(draft, record)
+        _remove_earlier(job, set(written))
     return result
 
 
+def _repair_into(
+    folder: Path, job: Job, source: Source, before: mne.io.BaseRaw
+) -> tuple[RepairLog | None, list[Path]]:
+    """Write a recording's own files. A large one is repaired in a memory map in ``folder``."""
+    with source.loaded(folder) as raw:
+        marks = raw.annotations.copy()
+        log, runs = _repair(raw, before, job)
+        if log:
+            log.save(folder / job.target.beside("log.h5").name)
+        if log and job.report:
+            page = folder / job.target.beside("report.html").name
+            write_report(page, before, raw, log, job.path.name)
+        derivative.write_recording(raw, log, marks, source, job.target, folder)
+    return log, runs
+
+
 def _repair(
-    raw: mne.io.BaseRaw, job: Job, read: dict[str, list[int]]
-) -> tuple[mne.io.BaseRaw, RepairLog, list[Path]]:
-    """Repair, with a model of the session if other runs saw a channel that is dead here."""
+    raw: mne.io.BaseRaw, on_disk: mne.io.BaseRaw, job: Job
+) -> tuple[RepairLog | None, list[Path]]:
+    """Repair in place, with a model of the session if other runs saw a channel that is dead."""
+    picks = job.options.get("picks")
+    try:
+        rows = picked(raw.info, picks)
+    except ValueError:
+        if job.path.parent.name != "meg":
+            raise
+        warnings.warn(derivative.PASSED_THROUGH, RuntimeWarning, stacklevel=2)
+        return None, []
+    if job.montage and not np.nan_to_num([raw.info["chs"][row]["loc"][:3] for row in rows]).any():
+        set_montage(raw, job.montage)
     prior = job.options.get("prior", True)
-    options: dict[str, Any] = {
-        "uncertainty": prior and job.report and affords_intervals(raw)
-    } | job.options
-    runs = _other_runs(raw, job, read) if prior else {}
-    if runs:
+    options: dict[str, Any] = {"uncertainty": prior and job.report and affords_intervals(raw)}
+    options |= job.options | {"copy": False}
+    if prior and (runs := session.teaching_runs(on_disk, job.others, job.reading, picks)):
+        paths = list(runs)
         try:
-            shared = {name: job.options[name] for name in _FIT_OPTIONS if name in job.options}
-            with warnings.catch_warnings(action="ignore"):  # each run reports its own faults
-                model = fit(list(runs.values()), **shared)
-            return *repair(raw, model=model, **options), list(runs)
-        except ValueError as error:
-            _warn(f"The session's other runs were not used: {error}")
-    return *repair(raw, **options), []
+            model = session.model_of(runs.values(), options)
+            runs.clear()
+            return repair(raw, model=model, **options)[1], paths
+        except ValueError as error:  # repair refuses a model before it writes anything
+            message = f"The session's other runs were not used: {error}"
+            warnings.warn(message, RuntimeWarning, stacklevel=2)
+    return repair(raw, **options)[1], []
 
 
-def _other_runs(
-    raw: mne.io.BaseRaw, job: Job, read: dict[str, list[int]]
-) -> dict[Path, mne.io.BaseRaw]:
-    """Load the nearest runs that have what ``raw`` lacks, and add their files to ``read``."""
-    runs: dict[Path, mne.io.BaseRaw] = {}
-    dead = _dead(raw) if job.others else set()
-    unseen = set(dead)
-    for path in job.others:
-        if not (wanted := dead if len(runs) < _MOST_RUNS else unseen):
-            break
-        try:
-            with warnings.catch_warnings(action="ignore"), opened(path, job.root) as (other, cars):
-                if (other.ch_names, other.info["sfreq"]) != (raw.ch_names, raw.info["sfreq"]):
-                    raise ValueError("it has other channels or another rate.")
-                if wanted <= set(other.info["bads"]):
-                    continue
-                other.crop(tmax=min(other.times[-1], _MOST_SECONDS)).load_data()
-        except Exception as error:
-            _warn(f"{path.name} was not learned from: {error}")
-            continue
-        if seen := wanted - _dead(other):
-            runs[path] = other
-            unseen -= seen
-            read |= _stamps([*data_files(path), *cars.files], job.root)
-    return runs
+def _remove_earlier(job: Job, written: set[Path]) -> None:
+    """Remove what an earlier result has and the new one lacks, such as a report."""
+    target, record = job.target, job.record()
+    # The record goes first and comes back last, so that it never vouches for a mixture.
+    target.beside(_RECORD).unlink(missing_ok=True)
+    own = [*target.data_files(), *map(target.beside, _OPTIONAL)]
+    # Files that recordings share go when their source has gone.
+    shared = [
+        file
+        for file in (job.files(record) if record else ())
+        if file.is_relative_to(job.out)
+        and file.stem.endswith(SPATIAL)
+        and not any((job.root / file.relative_to(job.out)).parent.glob(f"{file.stem}.*"))
+    ]
+    for file in {*own, *shared} - written:
+        file.unlink(missing_ok=True)
 
 
-def _dead(raw: mne.io.BaseRaw) -> set[str]:
-    """Name the channels with next to no good data, whether or not they are marked."""
-    return set(np.compress(find_missing(raw).mean(axis=1) > 0.9, raw.ch_names).tolist())
-
-
-def other_runs_of(path: Path, session: list[Path]) -> tuple[Path, ...]:
-    """Order a session's other recordings by likeness: the same task first, then the nearest."""
-    place = session.index(path)
-    ranked = sorted(
-        (entity(other, "task-") != entity(path, "task-"), abs(index - place), other)
-        for index, other in enumerate(session)
-        if other != path and entity(other, "acq-") == entity(path, "acq-")
-    )
-    return tuple(other for *_, other in ranked)
-
-
-def _stamps(paths: list[Path], root: Path) -> dict[str, list[int]]:
-    stats = {path.relative_to(root).as_posix(): path.stat() for path in paths if path.exists()}
-    return {name: [stat.st_size, stat.st_mtime_ns] for name, stat in stats.items()}
-
-
-def _warn(message: str) -> None:
-    warnings.warn(message, RuntimeWarning, stacklevel=2)
+def _stamps(runs: list[Path], root: Path) -> dict[str, list[int]]:
+    """Return the size and time of change of each file that some recordings are read from."""
+    stats = {file: file.stat() for run in runs for file in inputs(run, root) if file.exists()}
+    return {
+        file.relative_to(root).as_posix(): [stat.st_size, stat.st_mtime_ns]
+        for file, stat in stats.items()
+    }

@@ -5,19 +5,16 @@ from __future__ import annotations
 import inspect
 import os
 import warnings
-from collections.abc import Callable, Iterable
-from dataclasses import asdict
+from collections.abc import Callable, Iterable, Mapping
 from importlib.util import find_spec
 from itertools import groupby
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ... import repair
-from ...recordings.files import atomic
 from ...recordings.options import checked
 from ...recordings.wording import counted
 from ..channels import read_montage
-from ..tables import write_table
 from .results import RecordingResult, StudyResult
 
 if TYPE_CHECKING:
@@ -35,14 +32,17 @@ def repair_bids(
     sessions: Labels = None,
     tasks: Labels = None,
     montage: str | os.PathLike | None = None,
+    reader: Mapping[str, Any] | None = None,
     report: bool = True,
+    limits: Mapping[str, float | None] | None = None,
+    keep_names: bool = False,
     n_jobs: int = 1,
     scheduler: Any = None,
     overwrite: bool = False,
     callback: Callable[[RecordingResult], object] | None = None,
     **options: Any,
 ) -> StudyResult:
-    """Repair the EEG and iEEG recordings of a BIDS study into a derivative data set.
+    """Repair the EEG, iEEG and MEG recordings of a BIDS study into a derivative data set.
 
     A channel that is dead in one run is learned from the session's other runs. A recording that
     fails does not stop the others, and a second call does only what is left.
@@ -57,8 +57,15 @@ def repair_bids(
         Repair only these, such as ``"01"`` or ``["sub-01", "sub-02"]``.
     montage : str, path-like or None
         A montage's name or file, for the recordings that have no electrode positions.
+    reader : dict or None
+        Options of MNE's reader, such as ``{"encoding": "latin1"}``.
     report : bool
-        Whether to write an HTML report for each recording.
+        Whether to write an HTML report for each recording, and the study page ``report.html``.
+    limits : dict or None
+        Other limits past which a recording is flagged, by column of the summary, such as
+        ``{"repaired_percent": 20, "largest_error": None}``. They change no result.
+    keep_names : bool
+        Whether to leave ``desc-repaired`` out of the names, as MNE-BIDS-Pipeline needs.
     n_jobs : int
         The number of recordings at a time; -1 is one for each core.
     scheduler : str, distributed.Client or None
@@ -77,31 +84,41 @@ def repair_bids(
         Each recording's figures or error. If any failed, there is also a warning.
     """
     _check(options, n_jobs, scheduler)
-    from . import derivative, source, workers
+    from . import dataset, quality, source, summary, workers
 
+    bounds = quality.checked_limits(dict(limits or {}))
     root, out = (Path(path).expanduser().resolve() for path in (root, out))
     paths = source.find_recordings(root)
     chosen = set(source.select(paths, subject=subjects, session=sessions, task=tasks))
-    jobs = _plan(paths, root, out, _portable(montage), report, options)
-    derivative.prepare(root, out)
+    settings = _portable(montage), report, keep_names, dict(reader or {}), options
+    planned = _plan(paths, root, out, *settings)
+    jobs = {job.name: job for job in planned}
+    dataset.prepare(root, out, keep_names)
 
-    results, todo = _take_stock(jobs, chosen, overwrite)
-    selected = [job.name for job in jobs if job.path in chosen]
+    results, todo = _take_stock(planned, chosen, overwrite)
+    selected = [job.name for job in planned if job.path in chosen]
     n_reused = sum(results[name].status == "done" for name in selected)
+    reviews = {name: quality.review(jobs[name], result, bounds) for name, result in results.items()}
+    for name in (dataset.SUMMARY, dataset.PAGE):  # after a kill they would tell of other files
+        (out / name).unlink(missing_ok=True)
     runner = workers.on_cluster(todo, scheduler) if scheduler else workers.locally(todo, n_jobs)
     try:
         for result in runner:
-            results[result.recording] = result
+            reviews[result.recording] = quality.review(jobs[result.recording], result, bounds)
             if callback:
-                callback(result)
+                callback(reviews[result.recording].result)
     finally:
         runner.close()
-        for job in todo:  # a worker that was stopped could not clean up
-            if results[job.name].status != "done":
-                job.remove_drafts()
-        with atomic(out / derivative.SUMMARY, overwrite=True) as draft:
-            write_table(draft, map(asdict, results.values()))
-    study = StudyResult(tuple(results[n] for n in selected), n_reused, out / derivative.SUMMARY)
+        for name in selected:  # a process that was stopped could not clean up
+            jobs[name].remove_drafts()
+        dataset.remove_empty(out, {out / Path(job.name).parent for job in todo})
+        summary.write(root, out, planned, list(reviews.values()), bounds, report)
+    study = StudyResult(
+        tuple(reviews[name].result for name in selected),
+        n_reused,
+        out / dataset.SUMMARY,
+        out / dataset.PAGE if report else None,
+    )
     if study.failed:
         lines = [f"{counted(len(study.failed), 'recording')} failed:", *map(str, study.failed)]
         warnings.warn("\n  ".join(lines), RuntimeWarning, stacklevel=2)
@@ -110,7 +127,7 @@ def repair_bids(
 
 def _check(options: dict[str, Any], n_jobs: int, scheduler: Any) -> None:
     """Refuse at once what would fail for every recording."""
-    extras = {"bids": ("mne_bids", "pybv", "joblib"), "dask": ("distributed",) if scheduler else ()}
+    extras = {"bids": ("mne_bids", "joblib"), "dask": ("distributed",) if scheduler else ()}
     for extra, modules in extras.items():
         if absent := [module for module in modules if find_spec(module) is None]:
             raise ImportError(f"This needs {', '.join(absent)}: install eegcomplete[{extra}].")
@@ -134,7 +151,8 @@ def _portable(montage: str | os.PathLike | None) -> str | None:
 
 
 def _plan(paths: list[Path], *settings: Any) -> list[Job]:
-    from .job import Job, other_runs_of
+    from .job import Job
+    from .session import other_runs_of
 
     sessions = [list(group) for _, group in groupby(paths, lambda path: path.parent)]
     return [Job(path, other_runs_of(path, runs), *settings) for runs in sessions for path in runs]

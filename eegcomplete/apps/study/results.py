@@ -6,6 +6,7 @@ from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 
+import mne
 import numpy as np
 
 from ...recordings.log import RepairLog
@@ -31,6 +32,10 @@ class RecordingResult:
         The other runs from which dead channels were learned.
     message : str
         The error, or the warnings.
+    imbalance_percent : float or None
+        The largest difference between two conditions' repaired shares, in percentage points.
+    flagged : str
+        The limits that the recording is past.
     """
 
     recording: str
@@ -43,10 +48,19 @@ class RecordingResult:
     still_bad: str = ""
     learned_from: str = ""
     message: str = ""
+    imbalance_percent: float | None = None
+    flagged: str = ""
 
     @classmethod
-    def of(cls, recording: str, log: RepairLog, others: list[Path]) -> RecordingResult:
-        """Sum up a repair."""
+    def of(
+        cls, recording: str, log: RepairLog | None, others: list[Path], before: mne.Info
+    ) -> RecordingResult:
+        """Sum up a repair; without a log, a recording that had nothing to repair."""
+        examined = log.layout.names(log.rows) if log else ()
+        meg = [before.ch_names[row] for row in mne.pick_types(before, meg=True, exclude=())]
+        untreated = [name for name in meg if name in before["bads"] and name not in examined]
+        if log is None:
+            return cls(recording, "done", 0.0, 0.0, still_bad=", ".join(untreated))
         total, errors = len(log.rows) * log.layout.n_times, list(log.expected_error.values())
         repaired, unrepaired = (
             float(f"{100 * runs.length.sum() / total:.4g}") for runs in (log.filled, log.unfilled)
@@ -59,7 +73,7 @@ class RecordingResult:
             median_error=round(float(np.median(errors)), 3) if errors else None,
             largest_error=round(max(errors), 3) if errors else None,
             rebuilt=", ".join(log.rebuilt),
-            still_bad=", ".join(log.bads),
+            still_bad=", ".join([*untreated, *log.bads]),
             learned_from=", ".join(path.name for path in others),
         )
 
@@ -67,7 +81,8 @@ class RecordingResult:
         if self.status != "done":
             return f"{self.recording}: {self.status.upper()}. {self.message}"
         shares = f"{self.repaired_percent:.2f}% repaired, {self.unrepaired_percent:.2f}% stays bad"
-        return f"{self.recording}: {shares}. {self.message}".rstrip()
+        flags = f"FLAGGED: {self.flagged}. " if self.flagged else ""
+        return f"{self.recording}: {shares}. {flags}{self.message}".rstrip()
 
 
 @dataclass(frozen=True, repr=False)
@@ -82,22 +97,31 @@ class StudyResult:
         How many of them an earlier run had finished.
     summary : Path
         The summary table of the whole derivative.
+    report : Path or None
+        The study page, if reports were asked for.
     """
 
     recordings: tuple[RecordingResult, ...]
     n_reused: int
     summary: Path
+    report: Path | None = None
 
     @property
     def failed(self) -> tuple[RecordingResult, ...]:
         """The recordings that have no result."""
         return tuple(result for result in self.recordings if result.status == "failed")
 
+    @property
+    def flagged(self) -> tuple[RecordingResult, ...]:
+        """The recordings that are past a limit."""
+        return tuple(result for result in self.recordings if result.flagged)
+
     def __str__(self) -> str:
+        flagged = f", {len(self.flagged)} flagged" if self.flagged else ""
         count = Counter(result.status for result in self.recordings)
         return (
-            f"{count['done']} done ({self.n_reused} of them earlier), {count['failed']} failed; "
-            f"see {self.summary}"
+            f"{count['done']} done ({self.n_reused} of them earlier), {count['failed']} failed"
+            f"{flagged}; see {self.report or self.summary}"
         )
 
     def __repr__(self) -> str:

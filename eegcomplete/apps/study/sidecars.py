@@ -1,74 +1,88 @@
-"""The tables and metadata beside a BIDS recording, checked and in their standard form."""
+"""Find the tables and metadata that apply to a BIDS recording, and read and write them."""
 
 from __future__ import annotations
 
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import mne
-from mne_bids import BIDSPath
+from ..tables import EMPTY, Row
 
-from ...recordings.wording import listing
-from ..channels import Names
-from ..tables import EMPTY, Row, read_table, write_table
-
-# The first of these that holds anything names the events, as in MNE-BIDS.
-LABEL_COLUMNS = ("trial_type", "stim_type", "value")
-_TYPES = {"stim": "TRIG", "bio": "MISC", "temperature": "TEMP"}
-_KNOWN_TYPES = """
-    EEG ECOG SEEG DBS EOG HEOG VEOG ECG EMG TRIG MISC REF RESP GSR TEMP PPG AUDIO EYEGAZE PUPIL
-    SYSCLOCK ADC DAC PD OTHER BIO
-"""
+_TABLES = ("channels", "events", "electrodes")
+SPATIAL = ("electrodes", "coordsystem")  # runs share these, and each coordinate space has its own
+_NOT_READ = (".txt", ".csv", ".xlsx", ".TSV")
 
 
 @dataclass(frozen=True)
 class Sidecars:
-    """What BIDS says of one recording, with inheritance resolved.
+    """The files that a recording inherits, the most specific last."""
 
-    ``tables`` and ``metadata`` go by suffix, such as "channels"; ``files`` is where they came from.
-    """
-
-    tables: dict[str, list[Row]]
-    metadata: dict[str, dict[str, Any]]
-    files: list[Path]
+    files: tuple[Path, ...]
 
     @classmethod
-    def read(cls, source: BIDSPath, info: mne.Info) -> Sidecars:
-        """Read the sidecars of a recording whose data file has the channels of ``info``."""
-        tables, files = {"channels": _channels_of(info)}, []
-        metadata: dict[str, dict[str, Any]] = {}
-        readers = {
-            "channels": lambda path: _read_channels(path, info),
-            "events": _read_events,
-            "electrodes": _read_electrodes,
-        }
-        for suffix, reader in readers.items():
-            for path in _applicable(source, suffix, ".tsv")[-1:]:
-                tables[suffix] = reader(path)
-                files.append(path)
-        for suffix in (source.suffix, "coordsystem", *readers):
-            for path in _applicable(source, suffix, ".json"):
-                metadata[suffix] = metadata.get(suffix, {}) | read_json(path)
-                files.append(path)
-        return cls(tables, metadata, files)
+    def of(cls, path: Path, root: Path) -> Sidecars:
+        """Find the sidecars of a data file, by the inheritance principle of BIDS."""
+        *own, suffix = path.stem.split("_")
+        endings = {f"{name}.json" for name in (suffix, "coordsystem", *_TABLES)}
+        found: dict[object, Path] = {}
+        misnamed = {}
+        for folder in reversed(path.relative_to(root).parents):
+            for file in sorted((root / folder).glob("*.*"), key=lambda f: (f.name.count("_"), f)):
+                *entities, ending = file.name.split("_")
+                kind = ending.partition(".")[0]
+                free = ("space-",) if kind in SPATIAL else ()
+                if any(name not in own and not name.startswith(free) for name in entities):
+                    continue
+                if ending in endings:
+                    found[file] = file
+                elif kind in _TABLES and ending == f"{kind}.tsv":
+                    found[kind, entity(file, "space-")] = file  # tables replace, and do not merge
+                elif kind in _TABLES and file.suffix in _NOT_READ:
+                    misnamed[kind] = file
+        sidecars = cls(tuple(found.values()))
+        for kind, file in misnamed.items():
+            if not sidecars.named(f"{kind}.tsv"):
+                raise ValueError(f"{file} would be ignored. Save it as text, ending in .tsv.")
+        return sidecars
 
-    def write(self, target: BIDSPath, folder: Path) -> None:
-        """Write the sidecars into a folder, under the names that go with ``target``."""
-        for suffix, rows in self.tables.items():
-            if rows:
-                write_table(folder / self._name(target, suffix, ".tsv"), rows)
-        for suffix, content in self.metadata.items():
-            if suffix in (target.suffix, "coordsystem") or self.tables.get(suffix):
-                write_json(folder / self._name(target, suffix, ".json"), content)
+    @property
+    def spatial(self) -> list[Path]:
+        """The electrode tables and coordinate systems, of every space."""
+        return [file for file in self.files if file.stem.endswith(SPATIAL)]
 
-    def _name(self, target: BIDSPath, suffix: str, extension: str) -> str:
-        if suffix in ("electrodes", "coordsystem"):
-            # Runs share these files, so they keep the name that they have in the source.
-            return next(p.name for p in self.files[::-1] if p.name.endswith(suffix + extension))
-        return target.copy().update(suffix=suffix, extension=extension).basename
+    def named(self, ending: str) -> list[Path]:
+        """Return the files with an ending such as "events.tsv"."""
+        return [file for file in self.files if file.name.rpartition("_")[2] == ending]
+
+    def table(self, suffix: str) -> Path | None:
+        """Return the one table that counts, if there is any."""
+        return next(reversed(self.named(f"{suffix}.tsv")), None)
+
+    def metadata(self, suffix: str, space: str | None = None) -> dict[str, Any]:
+        """Merge the JSON files of a suffix. Those of other coordinate spaces stay out."""
+        merged: dict[str, Any] = {}
+        for file in self.named(f"{suffix}.json"):
+            if suffix not in SPATIAL or entity(file, "space-") in (None, space):
+                merged |= read_json(file)
+        return merged
+
+
+def entity(path: Path, prefix: str) -> str | None:
+    """Return the label after a prefix such as "task-" in a file's name."""
+    parts = path.name.split("_")
+    return next((part.removeprefix(prefix) for part in parts if part.startswith(prefix)), None)
+
+
+def source_uri(relative: str) -> str:
+    """Return the BIDS URI by which a derivative names a file of its source."""
+    return f"bids:raw:{relative}"
+
+
+def each_path(change: Callable[[str], str], paths: str | list[str]) -> str | list[str]:
+    """Change a JSON field that holds one path or a list of them."""
+    return change(paths) if isinstance(paths, str) else list(map(change, paths))
 
 
 def read_json(path: Path) -> dict[str, Any]:
@@ -84,80 +98,35 @@ def write_json(path: Path, content: Mapping[str, Any]) -> None:
     path.write_text(json.dumps(content, indent=2, ensure_ascii=False) + "\n", encoding="utf-8")
 
 
-def _applicable(source: BIDSPath, suffix: str, extension: str) -> list[Path]:
-    """Return the sidecars that a recording inherits, the most specific last."""
-    own, found = set(source.basename.split("_")[:-1]), []
-    relative = source.directory.relative_to(source.root)
-    for folder in (*reversed(relative.parents), relative):
-        names = (source.root / folder).glob(f"*{suffix}.*")
-        for path in sorted(names, key=lambda path: (path.name.count("_"), path.name)):
-            *entities, last = path.name.split("_")
-            if {entity for entity in entities if not entity.startswith("space-")} <= own:
-                found.append((path, last))
-    paths = [path for path, last in found if last == suffix + extension]
-    if extension == ".tsv" and not paths:
-        for path, _ in found:
-            if path.suffix in (".txt", ".csv", ".xlsx", ".TSV"):
-                raise ValueError(f"{path} would be ignored. Save it as text, ending in .tsv.")
-    return paths
-
-
-def _channels_of(info: mne.Info) -> list[Row]:
-    return [
-        Row(
-            name=name,
-            type=_TYPES.get(kind, kind.upper()),
-            units=EMPTY,
-            status="bad" if name in info["bads"] else "good",
-        )
-        for name, kind in zip(info.ch_names, info.get_channel_types(), strict=True)
-    ]
-
-
-def _read_channels(path: Path, info: mne.Info) -> list[Row]:
-    """Return a row for each channel, in the order of the data."""
-    names, rows = Names(info.ch_names), {}
-    for row in read_table(path, ("name", "type"), ("units", "status", "status_description")):
-        try:
-            name = names.one(row["name"])
-        except ValueError as error:
-            raise row.error(str(error)) from None
-        if name in rows:
-            raise row.error(f"{name} is listed twice. Keep one row for each channel.")
-        if row["type"].upper() not in _KNOWN_TYPES.split():
-            raise row.error(f"{row['type']!r} is no channel type. Use one such as EEG or MISC.")
-        row.update(name=name, type=row["type"].upper(), status=_status(row))
-        rows[name] = row
-    stored = _channels_of(info)
-    if absent := [r["name"] for r in stored if r["name"] not in rows and r["type"] != "TRIG"]:
-        raise ValueError(f"{path} has no row for {listing(absent)}. List every channel.")
-    return [rows.get(row["name"], row) for row in stored]
-
-
-def _status(row: Row) -> str:
-    status = row.get("status", EMPTY).casefold()
-    if status not in ("good", "bad", EMPTY):
-        raise row.error(f"the status {row['status']!r} must be good, bad or n/a.")
-    for column, cell in row.items():
-        if status == EMPTY and cell.casefold() == "bad":
-            raise row.error(f"'bad' stands under {column!r}. Put it in a column named status.")
-    return status
-
-
-def _read_events(path: Path) -> list[Row]:
-    rows = read_table(path, ("onset", "duration"), (*LABEL_COLUMNS, "sample", "channel"))
-    return _with_numbers(rows, ("onset", "duration"))
-
-
-def _read_electrodes(path: Path) -> list[Row]:
-    return _with_numbers(read_table(path, ("name", "x", "y", "z")), ("x", "y", "z"))
-
-
-def _with_numbers(rows: list[Row], columns: tuple[str, ...]) -> list[Row]:
+def spell_numbers(rows: list[Row], required: Collection[str], others: Iterable[str] = ()) -> None:
+    """Check the required numbers, and give all of them the decimal point that BIDS asks for."""
     for row in rows:
-        for column in columns:
-            if row[column].casefold() not in (EMPTY, "nan"):
-                row[column] = repr(row.number(column))
-            else:
+        for column in required:
+            if row[column].casefold() in (EMPTY, "nan"):
                 row[column] = EMPTY
-    return rows
+            else:
+                number = row.number(column)
+                row[column] = row[column] if _is_plain(row[column]) else repr(number)
+        for column in others:
+            if "," in row.get(column, "") and _is_plain(row[column].replace(",", ".")):
+                row[column] = row[column].replace(",", ".")
+
+
+def _is_plain(text: str) -> bool:
+    return text.isascii() and text.removeprefix("-").replace(".", "", 1).isdecimal()
+
+
+def starting_with(columns: Sequence[str], row: Mapping[str, str]) -> Row:
+    """Put first the columns whose order BIDS fixes."""
+    return Row({**dict.fromkeys(columns, EMPTY), **row})
+
+
+def with_levels(metadata: dict[str, Any], old: list[Row], new: list[Row]) -> dict[str, Any]:
+    """Add the values that the repair brought into a table to its columns' "Levels"."""
+    updated = dict(metadata)
+    for column, described in metadata.items():
+        if isinstance(described, dict) and isinstance(levels := described.get("Levels"), dict):
+            before, after = ({row.get(column, EMPTY) for row in rows} for rows in (old, new))
+            added = dict.fromkeys(sorted(after - before - {EMPTY, *levels}), "Set by eegcomplete")
+            updated[column] = described | {"Levels": levels | added}
+    return updated

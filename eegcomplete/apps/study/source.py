@@ -3,37 +3,44 @@
 from __future__ import annotations
 
 import re
-import shutil
-import warnings
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass, field
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from typing import Any
 
 import mne
 import mne_bids
 from mne_bids import BIDSPath
 
+from ...recordings.layout import Recording
 from ...recordings.wording import listing
-from .. import formats
-from ..channels import Names
-from ..marks import is_bad, row_channels
-from ..tables import Row, write_table
-from .sidecars import Sidecars
+from .. import readers
+from ..tables import Row
+from .channel_table import apply_channels, read_channels
+from .electrodes import apply_positions
+from .events import apply_events, read_events
+from .sidecars import Sidecars, entity
 
-_KINDS = ("eeg", "ieeg")
-_EXTENSIONS = (".vhdr", ".edf", ".bdf", ".set", ".EDF", ".BDF", ".mefd", ".nwb", ".fif")
+_OF_ELECTRODES = (".vhdr", ".edf", ".bdf", ".set", ".EDF", ".BDF", ".mefd", ".nwb", ".fif")
+_EXTENSIONS = {
+    "eeg": _OF_ELECTRODES,
+    "ieeg": _OF_ELECTRODES,
+    "meg": (".fif", ".ds", ".con", ".sqd", ".kdf", ".raw", ".pdf", ""),
+}
 _PREFIXES = {"subject": "sub-", "session": "ses-", "task": "task-"}
 
 
 def find_recordings(root: Path) -> list[Path]:
-    """Return the data file of each EEG and iEEG recording, by folder, with run 2 before run 10."""
+    """Return the (first) data file of each recording, by folder, with run 2 before run 10."""
     found = [
         path
-        for kind in _KINDS
+        for kind, extensions in _EXTENSIONS.items()
         for folder in ("sub-*", "sub-*/ses-*")
-        for path in root.glob(f"{folder}/{kind}/sub-*_{kind}.*")
-        if path.suffix in _EXTENSIONS
+        for path in root.glob(f"{folder}/{kind}/sub-*_{kind}*")
+        if path.name.rpartition("_")[2].removeprefix(kind) in extensions
+        and entity(path, "acq-") != "crosstalk"
+        and (entity(path, "split-") or "1").lstrip("0") == "1"
     ]
     if not found:
         raise FileNotFoundError(
@@ -43,12 +50,6 @@ def find_recordings(root: Path) -> list[Path]:
     return sorted(
         found, key=lambda path: (path.parent, re.sub(r"\d+", lambda n: n[0].zfill(9), path.name))
     )
-
-
-def entity(path: Path, prefix: str) -> str | None:
-    """Return the label after a prefix such as "task-" in a file's name."""
-    parts = path.name.split("_")
-    return next((part.removeprefix(prefix) for part in parts if part.startswith(prefix)), None)
 
 
 def select(paths: list[Path], **filters: str | int | Iterable[str | int] | None) -> list[Path]:
@@ -87,58 +88,88 @@ def bids_path(path: Path, root: Path) -> BIDSPath:
 
 
 def data_files(path: Path) -> list[Path]:
-    """Return a recording's own file, and those that go with it, such as .eeg and .vmrk."""
-    return sorted(file for file in path.parent.glob(f"{path.stem}.*") if file.suffix != ".json")
+    """Return a recording's own file, and those that go with it: .eeg and .vmrk, or later parts."""
+    files = path.parent.glob(re.sub(r"split-\d+", "split-*", path.stem) + ".*")
+    return sorted(file for file in files if file.suffix != ".json")
 
 
-@contextmanager
-def opened(path: Path, root: Path) -> Iterator[tuple[mne.io.BaseRaw, Sidecars]]:
-    """Yield a recording with its channel types, bad channels, events and positions."""
-    source = bids_path(path, root)
-    stored = formats.read(path)
-    if not isinstance(stored, mne.io.BaseRaw):
-        raise ValueError(f"{path} holds epochs. Repair it with `eegcomplete repair`.")
-    sidecars = Sidecars.read(source, stored.info)
-    files = {*data_files(path), *map(Path, stored.filenames)}
-    with staged(source, files, sidecars) as raw:
-        yield raw, sidecars
+def inputs(path: Path, root: Path) -> list[Path]:
+    """Return every file that a recording is read from."""
+    parts = sorted(path.rglob("*")) if path.is_dir() else data_files(path)
+    return [*parts, *Sidecars.of(path, root).files]
 
 
-@contextmanager
-def staged(name: BIDSPath, files: Iterable[Path], sidecars: Sidecars) -> Iterator[mne.io.BaseRaw]:
-    """Yield what MNE-BIDS reads from a temporary study of one recording.
+@dataclass(frozen=True)
+class Reading:
+    """How a study's recordings are opened.
 
-    It takes tables as they come, so that a quoted "bad" is good, and it leaves lock files where it
-    reads. Here it sees checked tables, and links to the data.
+    ``options`` go to MNE's reader, and ``repaired`` names the events that are to be repaired.
     """
-    with TemporaryDirectory(prefix="eegcomplete-") as root:
-        stage = name.copy().update(root=root).mkdir()
-        for file in {file.name: file for file in files}.values():
-            try:
-                (stage.directory / file.name).symlink_to(file)
-            except OSError:  # Windows keeps links from most users
-                shutil.copy(file, stage.directory)
-        sidecars.write(stage, stage.directory)
-        write_table(Path(root, "participants.tsv"), [{"participant_id": f"sub-{name.subject}"}])
-        with warnings.catch_warnings(record=True) as heard:
-            warnings.filterwarnings("ignore", "Did not find any (events|electrodes|coordsystem)")
-            # MNE-BIDS writes positions for EOG channels, and MNE declines them on reading.
-            warnings.filterwarnings(
-                "ignore", r"Not setting positions? of \d+ (eog|ecg|emg|/)+ chan"
+
+    root: Path
+    options: Mapping[str, Any] = field(default_factory=dict)
+    repaired: Collection[str] = ()
+
+
+@dataclass(frozen=True)
+class Source:
+    """A recording of the study, with its checked tables."""
+
+    path: Path
+    reading: Reading
+    sidecars: Sidecars
+    channels: list[Row]
+    events: list[Row]
+
+    @classmethod
+    def open(cls, path: Path, reading: Reading) -> tuple[Source, mne.io.BaseRaw]:
+        """Read the tables, and return the described recording too, its samples still on disk."""
+        bids_path(path, reading.root)
+        raw, sidecars = readers.read(path, False, reading.options), Sidecars.of(path, reading.root)
+        flagged = sidecars.metadata(path.parent.name).get("RecordingType") == "epoched"
+        if flagged or not isinstance(raw, mne.io.BaseRaw):
+            raise ValueError(
+                f"{path} holds epochs. Read them with mne_bids.read_epochs_bids, and pass them to "
+                "eegcomplete.repair."
             )
-            raw = mne_bids.read_raw_bids(stage)
-        for warning in heard:
-            message = str(warning.message).replace(root, str(name.root))
-            warnings.warn(message, warning.category, stacklevel=2)
-        _name_channels(raw)
-        yield raw
+        channels = read_channels(sidecars.table("channels"), raw.info)
+        source = cls(path, reading, sidecars, channels, read_events(sidecars.table("events")))
+        return source, source._describe(raw)
 
+    @property
+    def root(self) -> Path:
+        """The study's folder."""
+        return self.reading.root
 
-def _name_channels(raw: mne.io.BaseRaw) -> None:
-    """Limit bad marks to the channels in the "channel" column, which MNE-BIDS only passes on."""
-    marks, names = raw.annotations, Names(raw.ch_names)
-    for index, extras in enumerate(marks.extras):
-        if is_bad(marks.description[index]) and "channel" in extras:
-            row = Row(channel=str(extras["channel"]))
-            row.place = f"events.tsv, {marks.description[index]} at {marks.onset[index]:g} s"
-            marks.ch_names[index] = tuple(row_channels(row, names))
+    @property
+    def datatype(self) -> str:
+        """One of "eeg", "ieeg" and "meg"."""
+        return self.path.parent.name
+
+    @contextmanager
+    def loaded(self, scratch: Path) -> Iterator[mne.io.BaseRaw]:
+        """Yield the described recording, loaded; a large one into a memory map in ``scratch``."""
+        with readers.loaded(self.path, scratch, self.reading.options) as raw:
+            yield self._describe(raw)
+
+    def beginning(self, seconds: float) -> mne.io.BaseRaw:
+        """Load the described recording up to some time."""
+        raw = readers.reread(self.path, False, self.reading.options)
+        if raw.times[-1] > seconds:
+            return self._describe(raw).crop(tmax=seconds).load_data()
+        # Loaded by the reader, an EDF file of several rates shows its flat stretches and rails.
+        return self._describe(readers.reread(self.path, True, self.reading.options))
+
+    def _describe(self, raw: Recording) -> mne.io.BaseRaw:
+        """Give the data file's recording its types, bad channels, events and positions.
+
+        MNE-BIDS is not used for this: it takes tables as they come, drops the data file's joins
+        and bad marks, and leaves lock files where it reads.
+        """
+        apply_channels(raw, self.channels)
+        apply_events(raw, self.events, self.reading.repaired)
+        apply_positions(raw, self.sidecars, self.datatype)
+        mains = self.sidecars.metadata(self.datatype).get("PowerLineFrequency")
+        if isinstance(mains, int | float):
+            raw.info["line_freq"] = mains
+        return raw

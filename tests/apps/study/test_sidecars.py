@@ -3,7 +3,7 @@ import json
 import mne_bids
 import pytest
 
-from eegcomplete.apps.study.source import find_recordings, opened
+from eegcomplete.apps.study.source import Reading, Source, find_recordings
 
 
 def edit(path, suffix, change):
@@ -14,9 +14,10 @@ def edit(path, suffix, change):
 
 
 def seen(path, root):
-    with opened(path, root) as (raw, _):
-        marks = [(a["onset"], a["duration"], a["description"]) for a in raw.annotations]
-        return raw.ch_names, raw.get_channel_types(), raw.info["bads"], marks
+    _, raw = Source.open(path, Reading(root))
+    marks = [(a["onset"], a["duration"], a["description"]) for a in raw.annotations]
+    places = {name: list(xyz) for name, xyz in raw.get_montage().get_positions()["ch_pos"].items()}
+    return raw.ch_names, raw.get_channel_types(), raw.info["bads"], marks, places
 
 
 def sorted_rows(text):
@@ -77,6 +78,21 @@ def test_sidecars_are_inherited(root):
     )
     (root / "task-move_eeg.json").write_text(json.dumps({"EEGReference": "A1", "CapModel": "X"}))
     (root / "task-rest_eeg.json").write_text(json.dumps({"CapModel": "Y"}))
-    with opened(path, root) as (raw, sidecars):
-        assert raw.info["bads"] == ["C3"]
-        assert sidecars.metadata["eeg"].items() >= {"EEGReference": "Cz", "CapModel": "X"}.items()
+    source, raw = Source.open(path, Reading(root))
+    assert raw.info["bads"] == ["C3"]
+    assert (
+        source.sidecars.metadata("eeg").items() >= {"EEGReference": "Cz", "CapModel": "X"}.items()
+    )
+
+
+@pytest.mark.parametrize("frame", ["CapTrak", "EEGLAB", "CTF"])
+def test_positions_come_out_in_the_frame_of_mne(small, frame):
+    (table,) = small.path.directory.glob("*electrodes.tsv")
+    (system,) = small.path.directory.glob("*coordsystem.json")
+    clean = seen(small.path.fpath, small.root)[-1]
+    rows = [(n, *(1e3 * c for c in ((x, y, z) if frame == "CapTrak" else (y, -x, z))))
+            for n, (x, y, z) in clean.items()]  # fmt: skip
+    small.write(table, ("name", "x", "y", "z"), *rows, ("GND", 0, 0, 90))
+    system.write_text(json.dumps({"EEGCoordinateSystem": frame, "EEGCoordinateUnits": "mm"}))
+    for name, place in seen(small.path.fpath, small.root)[-1].items():
+        assert place == pytest.approx(clean[name])

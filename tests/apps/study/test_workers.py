@@ -16,9 +16,9 @@ import eegcomplete
 from eegcomplete.apps.study import derivative
 
 write = derivative.write_recording
-def write_and_die(raw, log, sidecars, source, *rest):
-    write(raw, log, sidecars, source, *rest)
-    if int(source.run) == 2:
+def write_and_die(raw, log, marks, source, *rest):
+    write(raw, log, marks, source, *rest)
+    if "run-02" in source.path.name:
         os._exit(9)
 derivative.write_recording = write_and_die
 eegcomplete.repair_bids(*sys.argv[1:], report=False)

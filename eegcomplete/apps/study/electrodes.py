@@ -1,0 +1,97 @@
+"""``electrodes.tsv`` and ``coordsystem.json``: positions, and their copies in a derivative."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any
+
+import mne
+import numpy as np
+
+from ...recordings.channels import ELECTRODES
+from ..channels import Names
+from ..tables import EMPTY, Row, read_table
+from .sidecars import (
+    Sidecars,
+    each_path,
+    entity,
+    read_json,
+    source_uri,
+    spell_numbers,
+    starting_with,
+)
+
+_AXES = ("x", "y", "z")
+_METRES = {"m": 1.0, "cm": 1e-2, "mm": 1e-3}
+# Their x points to the nose and their y to the left ear. MNE's x points right and its y ahead.
+_NOSE_FIRST = ("CTF", "4DBti", "KitYokogawa", "EEGLAB", "EEGLAB-HJ")
+_PREFIXES = {"eeg": "EEG", "meg": "EEG", "ieeg": "iEEG"}
+
+
+def read_electrodes(path: Path) -> list[Row]:
+    """Read a table of positions."""
+    rows = read_table(path, ("name", *_AXES), ("size", "impedance"))
+    spell_numbers(rows, _AXES, ("size", "impedance"))
+    return rows
+
+
+def apply_positions(raw: mne.io.BaseRaw, sidecars: Sidecars, datatype: str) -> None:
+    """Place the electrodes by the coordinate space that places the most of them."""
+    spaces = [
+        _positions(raw, path, sidecars, datatype) for path in sidecars.named("electrodes.tsv")
+    ]
+    places: dict[str, np.ndarray] = max(reversed(spaces), key=len, default={})
+    if places and not (datatype == "meg" and raw.info["dig"]):  # a montage replaces the head shape
+        montage = mne.channels.make_dig_montage(places, coord_frame="head")
+        raw.set_montage(montage, on_missing="ignore", verbose="error")
+
+
+def _positions(
+    raw: mne.io.BaseRaw, path: Path, sidecars: Sidecars, datatype: str
+) -> dict[str, np.ndarray]:
+    system = sidecars.metadata("coordsystem", entity(path, "space-"))
+    frame, unit = (system.get(f"{_PREFIXES[datatype]}Coordinate{k}") for k in ("System", "Units"))
+    types = dict(zip(raw.ch_names, raw.get_channel_types(), strict=True))
+    names, places = Names(raw.ch_names), {}
+    for row in read_electrodes(path):
+        if row["name"] not in names or EMPTY in (cells := [row[axis] for axis in _AXES]):
+            continue  # such as the ground, or a contact that was not recorded
+        if (name := names.one(row["name"])) in places:
+            raise row.error(f"{name} is listed twice. Keep one row for each electrode.")
+        x, y, z = np.array(cells, float) * _METRES.get(str(unit), 1.0)
+        places[name] = np.array([-y, x, z] if frame in _NOSE_FIRST else [x, y, z])
+    return {name: place for name, place in places.items() if types[name] in ELECTRODES}
+
+
+def spatial_files(sidecars: Sidecars, root: Path, datatype: str) -> dict[Path, Any]:
+    """Return the rows or the JSON object of each spatial sidecar, by its path from the root."""
+    files: dict[Path, Any] = {}
+    first = ("name", *_AXES, *(("size",) * (datatype == "ieeg")))
+    for path in sidecars.spatial:
+        name = path.relative_to(root)
+        if path.suffix == ".json":
+            files[name] = _pointing_to_source(read_json(path), name, datatype)
+        else:
+            files[name] = [starting_with(first, row) for row in read_electrodes(path)]
+    for path in sidecars.named("electrodes.tsv"):
+        space, name = entity(path, "space-"), path.relative_to(root)
+        if space and "SpatialReference" not in sidecars.metadata("electrodes", space):
+            # A derivative must say what its space refers to: it is that of the source's table.
+            described = files.setdefault(name.with_suffix(".json"), {})
+            described["SpatialReference"] = source_uri(name.as_posix())
+    return files
+
+
+def _pointing_to_source(content: dict[str, Any], name: Path, datatype: str) -> dict[str, Any]:
+    """Let the paths of images, which stay in the source, lead there."""
+
+    def moved(text: str) -> str:
+        if text.startswith("bids:") and not text.startswith("bids::"):
+            return text
+        # Without "bids::", a path starts at the subject's folder, but for iEEG at the root.
+        whole = text.startswith(("bids::", "sub-")) or datatype == "ieeg"
+        return source_uri(text.removeprefix("bids::") if whole else f"{name.parts[0]}/{text}")
+
+    for field in {"IntendedFor", "AnatomicalImage"} & content.keys():
+        content[field] = each_path(moved, content[field])
+    return content

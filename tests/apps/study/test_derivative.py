@@ -1,0 +1,286 @@
+import errno
+import inspect
+import json
+import tracemalloc
+from datetime import UTC, datetime
+
+import edfio
+import mne
+import mne_bids
+import numpy as np
+import pybv
+import pytest
+
+import eegcomplete
+from eegcomplete.apps import readers
+from eegcomplete.apps.cli import main
+from eegcomplete.apps.study import brainvision, derivative, job, session
+
+DATE = datetime(2019, 5, 6, 7, 8, 9, tzinfo=UTC)
+AUX = 6 + np.sin(np.arange(2000.0))
+
+
+def stored(header):
+    """Return the last channel's numbers and unit, without MNE."""
+    lines = header.read_text("utf-8").splitlines()
+    entries = [line.split(",") for line in lines if line.startswith("Ch")]
+    numbers = np.fromfile(header.with_suffix(".eeg"), "<f4").reshape(-1, len(entries))
+    return numbers[:, -1] * float(entries[-1][2]), entries[-1][3]
+
+
+def write_edf(small, values, unit, rate=100, annotations=None):
+    path, raw = small.add(small.raw, "EDF"), small.raw
+    signals = [
+        edfio.EdfSignal(1e6 * x, 100, label=name, physical_dimension="uV")
+        for name, x in zip(raw.ch_names, raw.get_data(), strict=True)
+    ]
+    last = edfio.EdfSignal(values, rate, label="Aux", physical_dimension=unit)
+    edfio.Edf([*signals, last], annotations=annotations).write(path.fpath)
+
+
+def with_meg(raw, eeg=True):
+    info = mne.create_info(["MEG 0111", "MEG 0121"], 100, "mag")
+    data = 1e-12 * np.random.default_rng(0).normal(size=(2, raw.n_times))
+    meg = mne.io.RawArray(data, info)
+    both = raw.copy().add_channels([meg], force_update_info=True) if eeg else meg
+    both.info["dev_head_t"] = mne.transforms.Transform("meg", "head")
+    both.info["bads"] = ["MEG 0121", *["C3"] * eeg]
+    return both.set_meas_date(DATE)
+
+
+@pytest.mark.filterwarnings("ignore:Encountered unsupported")
+@pytest.mark.parametrize(
+    ("format", "kind", "in_file", "in_table", "unit", "factor"),
+    [
+        ("BrainVision", "RESP", "ARU", "ARU", "ARU", 1),
+        ("BrainVision", "GSR", "µS", "µS", "µS", 1),
+        ("BrainVision", "GSR", "µS", "S", "µS", 1),
+        ("EDF", "TEMP", "degC", "n/a", "degC", 1),
+        ("EDF", "MISC", "", "%", "%", 1),
+        ("EDF", "EEG", "", "µV", "µV", 1),
+        ("EDF", "ECG", "mV", "mV", "µV", 1000),
+        ("EDF", "MISC", "mV", "n/a", "µV", 1000),
+        ("EEGLAB", "RESP", "", "ARU", "ARU", 1),
+        ("EEGLAB", "MISC", "", "n/a", "µV", 1),
+    ],
+)
+def test_a_channel_keeps_its_physical_value(small, format, kind, in_file, in_table, unit, factor):
+    data, names = small.raw.get_data(), [*small.raw.ch_names, "Aux"]
+    if format == "EDF":
+        write_edf(small, AUX, in_file)
+    elif format == "EEGLAB":
+        info = mne.create_info(names, 100, "eeg")
+        small.add(mne.io.RawArray(np.vstack([data, 1e-6 * AUX]), info), format)
+    else:
+        pybv.write_brainvision(
+            data=np.vstack([data, AUX]),
+            sfreq=100,
+            ch_names=names,
+            unit=["µV"] * 16 + [in_file],
+            fname_base=small.path.fpath.stem,
+            folder_out=small.path.directory,
+            overwrite=True,
+        )
+    small.channels(("Aux", kind, in_table))
+    small.repair()
+    numbers, stated = stored(small.one("*.vhdr"))
+    np.testing.assert_allclose(numbers, factor * AUX, rtol=1e-4)
+    assert stated == small.table("*channels.tsv")[-1]["units"] == unit
+
+
+def test_measured_samples_of_a_brainvision_file_keep_every_bit(small):
+    small.repair()
+    assert small.one("*.eeg").read_bytes() == small.path.fpath.with_suffix(".eeg").read_bytes()
+
+
+def test_the_table_tells_of_the_channels_that_were_written(small):
+    write_edf(small, AUX[:20], "%", rate=1, annotations=[])
+    more = [("Aux", "n/a", "%", 1), ("EDF Annotations", "MISC", "n/a", 1), ("Ref", "REF", "µV", 1)]
+    small.channels(*more, sampling_frequency=100)
+    assert "lacks: Ref." in small.repair().recordings[0].message
+    last = small.table("*channels.tsv")[-1]
+    assert (last["name"], last["type"], last["sampling_frequency"]) == ("Aux", "n/a", "100")
+
+
+def test_the_reader_takes_the_option_that_its_error_names(small, capsys):
+    write_edf(small, AUX, "uV", annotations=[edfio.EdfAnnotation(1, None, "Pruef")])
+    small.channels(("Aux", "MISC", "µV"))
+    path = small.path.fpath
+    path.write_bytes(path.read_bytes().replace(b"Pruef", b"Pr\xfcfe"))
+    command = ["bids", str(small.root), str(small.out), "--no-report"]
+    assert main(command) == 1
+    assert "--reader encoding=latin1" in capsys.readouterr().out
+    assert main([*command, "--reader", "encoding=latin1"]) == 0
+    assert list(small.result().annotations.description) == ["Prüfe"]
+
+
+def test_dates_are_kept_from_the_file_and_from_the_table_of_scans(small):
+    small.add(small.raw.set_meas_date(DATE), "EDF")
+    scans = small.root / "sub-01" / "sub-01_scans.tsv"
+    rows = (f"eeg/{small.path.basename}", "1920-01-02T03:04:05Z", "x"), ("anat/t1.nii", "n/a", "y")
+    small.write(scans, ("filename", "acq_time", "operator"), *rows)
+    small.repair()
+    assert mne.io.read_raw(small.one("*.vhdr")).info["meas_date"] == DATE
+    assert small.result().info["meas_date"] == datetime(1920, 1, 2, 3, 4, 5, tzinfo=UTC)
+    assert [row["operator"] for row in small.table("*scans.tsv")] == ["x"]
+
+
+def write_mixed_study(small):
+    """EEG, iEEG and MEG, with the sidecars that tie a recording to other files."""
+    root, raw = small.root, small.raw
+    raw[:, 500:700] = 0
+    small.add(raw)
+    for file in root.rglob("*electrodes.json"):
+        file.unlink()
+    (root / "stimuli" / "faces").mkdir(parents=True)
+    (root / "stimuli" / "faces" / "a.png").write_bytes(b"picture")
+    head = ("onset", "duration", "trial_type", "stim_file")
+    small.write("events.tsv", head, (1, 0, "go", "faces/a.png"))
+    levels = {"trial_type": {"Description": "Kind", "Levels": {"go": "Press"}}}
+    (root / "task-a_events.json").write_text(json.dumps(levels))
+
+    depth = raw.copy().set_montage(None).set_channel_types(dict.fromkeys(raw.ch_names, "seeg"))
+    folder = small.add(depth, datatype="ieeg", subject="02", session="x", fresh=False).directory
+    for file in [*folder.glob("*electrodes*"), *folder.glob("*coordsystem*")]:
+        file.unlink()
+    (root / "sourcedata").mkdir()
+    (root / "sourcedata" / "ct.nii").write_bytes(b"image")
+    for space, more in {"ACPC": {"IntendedFor": "sourcedata/ct.nii"}, "MNI305": {}}.items():
+        stem = f"sub-02_ses-x_space-{space}"
+        rows = [(name, x, len(space), 0, 2) for x, name in enumerate(raw.ch_names)]
+        small.write(folder / f"{stem}_electrodes.tsv", ("name", "x", "y", "z", "size"), *rows)
+        system = {"iEEGCoordinateSystem": space, "iEEGCoordinateUnits": "mm"} | more
+        (folder / f"{stem}_coordsystem.json").write_text(json.dumps(system))
+
+    empty = {"subject": "emptyroom", "session": "20190506", "task": "noise"}
+    room = small.add(with_meg(raw, eeg=False), "FIF", "meg", fresh=False, **empty)
+    meg = small.add(with_meg(raw), "FIF", "meg", "03", fresh=False)
+    link = {"AssociatedEmptyRoom": room.fpath.relative_to(root).as_posix()}
+    mne_bids.update_sidecar_json(meg.copy().update(extension=".json"), link)
+    (meg.directory / "sub-03_acq-crosstalk_meg.fif").write_bytes(b"matrix")
+
+
+@pytest.mark.parametrize("keep_names", [False, True])
+def test_the_official_validator_accepts_the_derivative(small, validator_errors, keep_names):
+    write_mixed_study(small)
+    assert keep_names or validator_errors(small.root) == []
+    result = small.repair(keep_names=keep_names, report=not keep_names)
+    assert [each.status for each in result.recordings] == ["done"] * 4
+    assert validator_errors(small.out) == []
+
+    assert small.one("a.png").read_bytes() == b"picture"
+    assert small.one("*crosstalk_meg.fif").read_bytes() == b"matrix"
+    assert small.json("*ACPC_coordsystem.json")["IntendedFor"] == "bids:raw:sourcedata/ct.nii"
+    assert "IntendedFor" not in small.json("*MNI305_coordsystem.json")
+    assert {small.table(f"*{s}_electrodes.tsv")[0]["y"] for s in ("ACPC", "MNI305")} == {"4", "6"}
+    room = small.json("sub-03_task*_meg.json")["AssociatedEmptyRoom"]
+    assert (small.out / room.removeprefix("bids::")).is_file()
+    if keep_names:  # without stimuli it is not valid, so the validator does judge
+        small.one("a.png").unlink()
+        assert {e["code"] for e in validator_errors(small.out)} == {"STIMULUS_FILE_MISSING"}
+
+
+def test_a_meg_recording_has_its_eeg_repaired_in_as_many_parts_as_it_needs(
+    small, monkeypatch, make_raw, validator_errors
+):
+    raw = with_meg(make_raw(60))
+    raw = mne.concatenate_raws([raw.copy() for _ in range(6)]).set_annotations(None)
+    small.add(raw, "FIF", "meg")
+    monkeypatch.setattr(derivative, "_LARGEST_FIF", "2.5MB")
+    (result,) = small.repair(picks="eeg").recordings
+    assert (result.rebuilt, result.still_bad) == ("C3", "MEG 0121")
+    assert len(list(small.out.rglob("*.fif"))) > 1
+    written = small.result("*_split-01_desc-repaired_meg.fif")
+    assert (written.info["bads"], written.info["meas_date"]) == (["MEG 0121"], DATE)
+    np.testing.assert_allclose(written.get_data("mag"), raw.get_data("mag"), rtol=1e-6)
+    assert validator_errors(small.out) == []
+
+
+def test_kept_names_are_found_as_a_pipeline_looks_for_raw_data(small):
+    assert main(["bids", str(small.root), str(small.out), "--no-report", "--keep-names"]) == 0
+    path = mne_bids.BIDSPath("01", task="a", datatype="eeg", root=small.out)
+    assert mne_bids.read_raw_bids(path, verbose="error").ch_names == small.raw.ch_names
+    with pytest.raises(FileExistsError, match="written with --keep-names"):
+        small.repair()
+
+
+def test_a_recording_of_epochs_is_not_filled_across_them(small):
+    sidecar = small.path.copy().update(extension=".json")
+    mne_bids.update_sidecar_json(sidecar, {"RecordingType": "epoched", "EpochLength": 1})
+    with pytest.warns(RuntimeWarning, match="holds epochs"):
+        assert small.repair().failed
+
+
+@pytest.mark.parametrize("name", ["task-a_events.tsv", "sub-01/eeg/sub-01_task-a_events.tsv"])
+def test_a_sidecar_that_comes_or_goes_puts_the_result_out_of_date(small, name):
+    small.repair()
+    small.write(small.root / name, ("onset", "duration", "trial_type"), (1, 2, "BAD_moved"))
+    with pytest.warns(RuntimeWarning, match=f"out of date: {name} changed"):
+        assert small.repair().failed
+    small.repair(overwrite=True)
+    assert len(small.result().annotations) == 1
+
+    for file in [small.root / name, *small.root.rglob("*_space-*")]:
+        file.unlink()
+    assert small.repair(overwrite=True).n_reused == 0
+    assert [*small.out.rglob("*events*"), *small.out.rglob("*_space-*")] == []
+
+
+def test_no_report_outlives_the_result_that_it_tells_of(small):
+    small.repair(report=True)
+    assert len(list(small.out.rglob("*.html"))) == 2
+    small.repair(max_gap=0.2, overwrite=True)
+    assert list(small.out.rglob("*.html")) == []
+
+
+def test_a_full_disk_is_named_and_leaves_nothing_behind(small, monkeypatch):
+    def fill_up(raw, path, scales):
+        path.write_bytes(b"half")
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    with monkeypatch.context() as patch:
+        patch.setattr(brainvision, "write", fill_up)
+        with pytest.warns(RuntimeWarning, match="is full. Free some space"):
+            small.repair()
+    assert [*small.out.glob("sub-*"), *small.out.rglob(".eegcomplete*")] == []
+    assert not small.repair().failed
+
+
+def test_a_changed_sample_is_refused(small, monkeypatch):
+    write = brainvision.write
+
+    def spoil(raw, path, scales):
+        write(raw.copy().apply_function(np.negative, "Fz"), path, scales)
+
+    monkeypatch.setattr(brainvision, "write", spoil)
+    with pytest.warns(RuntimeWarning, match="would change Fz"):
+        assert small.repair().failed
+
+
+def test_a_large_recording_is_never_held_in_memory(small, monkeypatch, make_raw):
+    short = make_raw(60)
+    long = mne.io.RawArray(np.tile(short.get_data(), 60), short.info)
+    long.info["bads"] = ["C3"]
+    small.add(short, run=2)
+    small.add(long, run=1, fresh=False)
+    monkeypatch.setattr(readers, "_MOST_IN_MEMORY", 2**20)
+    monkeypatch.setattr(brainvision, "_BLOCK", 2**16)
+    monkeypatch.setattr(session, "_MOST_SECONDS", 60)
+
+    def traced(raw, **options):  # the repair has its own tests
+        peaks.append(tracemalloc.get_traced_memory()[1])
+        result = eegcomplete.repair(raw, **options)
+        tracemalloc.reset_peak()
+        return result
+
+    peaks, traced.__signature__ = [], inspect.signature(eegcomplete.repair)
+    monkeypatch.setattr(job, "repair", traced)
+    tracemalloc.start()
+    try:
+        first, _ = small.repair().recordings
+        peaks.append(tracemalloc.get_traced_memory()[1])
+    finally:
+        tracemalloc.stop()
+    assert (first.rebuilt, "run-2" in first.learned_from) == ("C3", True)
+    assert max(peaks) < long.get_data().nbytes / 2
+    assert list(small.out.rglob(".eegcomplete*")) == []
