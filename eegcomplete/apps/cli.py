@@ -60,6 +60,15 @@ def _limit(text: str) -> float | None:
     return None if text.casefold() == "none" else float(text)
 
 
+def _named_limit(text: str) -> tuple[str, float | None]:
+    name, _, value = (part.strip() for part in text.partition("="))
+    try:
+        return name.replace("-", "_"), _limit(value.removesuffix("%"))
+    except ValueError:
+        message = f"{text!r} must be NAME=VALUE, such as repaired_percent=12.5"
+        raise argparse.ArgumentTypeError(message) from None
+
+
 def _reader_option(text: str) -> tuple[str, object]:
     """Split NAME=VALUE. The value is a Python literal such as 2, True or ['a'], or else text."""
     name, equals, value = (part.strip() for part in text.partition("="))
@@ -169,6 +178,21 @@ def _bids(parser: argparse.ArgumentParser) -> None:
     add("--scheduler", metavar="ADDRESS", help="run on the Dask cluster at this address")
     add("--no-report", dest="report", action="store_false", help="write no HTML reports")
     add(
+        "--limit",
+        dest="limits",
+        type=_named_limit,
+        action="append",
+        metavar="NAME=VALUE",
+        help="flag recordings past this value, or 'none', of repaired_percent, unrepaired_percent, "
+        "largest_error or imbalance_percent; repeat it for more",
+    )
+    add(
+        "--keep-names",
+        action="store_true",
+        help="leave desc-repaired out of the names, as MNE-BIDS-Pipeline needs",
+    )
+    _reader(parser)
+    add(
         "--overwrite",
         action="store_true",
         help="replace results that were made with other settings or from older source files",
@@ -176,18 +200,22 @@ def _bids(parser: argparse.ArgumentParser) -> None:
     _settings(parser)
 
 
-def _input(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument
-    add(
-        "source", type=_path, metavar="IN", help="Raw, Epochs or Evoked, in a format that MNE reads"
-    )
-    add(
+def _reader(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
         "--reader",
         type=_reader_option,
         action="append",
         metavar="NAME=VALUE",
         help="an option of MNE's reader, such as encoding=latin1; repeat it for more",
     )
+
+
+def _input(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add(
+        "source", type=_path, metavar="IN", help="Raw, Epochs or Evoked, in a format that MNE reads"
+    )
+    _reader(parser)
     add(
         "--bads",
         nargs="+",
