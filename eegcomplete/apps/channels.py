@@ -98,8 +98,14 @@ def _read_digitised(path: Path) -> mne.channels.DigMontage:
         montage = readers.get(path.suffix, mne.channels.read_custom_montage)(path)
     except Exception as error:
         raise ValueError(f"MNE cannot read {path} as a montage: {error}") from error
-    if not np.isfinite([*montage.get_positions()["ch_pos"].values()]).any():
-        raise ValueError(f"MNE finds no numbers in {path}. Write them like 12.5, with no header.")
+    points = montage.get_positions()["ch_pos"]
+    # In a text file, MNE takes what is no number for NaN.
+    unread = [name for name, point in points.items() if not np.isfinite(point).all()]
+    if not points or (unread and path.suffix not in readers):
+        raise ValueError(
+            f"MNE finds no position in {path} for {listing(unread) or 'any electrode'}. "
+            "Write each number like -12.5, and no header."
+        )
     return montage
 
 

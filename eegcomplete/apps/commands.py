@@ -16,7 +16,7 @@ from ..recordings.files import atomic, check_target
 from ..recordings.layout import Recording
 from . import formats, readers
 from .channels import Names, set_montage
-from .drafts import draft_of
+from .drafts import draft_of, sweep
 from .marks import add_annotations
 from .report import affords_intervals, write_report
 from .units import stated_units
@@ -56,6 +56,9 @@ def repair(
     page = usual_page if report is True else report
     if page and page.suffix.lower() not in (".html", ".htm"):
         raise ValueError(f"The report's name must end in .html; got {page}.")
+    if _is_report(usual_page):
+        check_target(usual_page, overwrite)
+    sweep(target.parent, usual_page.name)
     if "model" in options:
         options["model"] = eegcomplete.read_model(options["model"])
 
@@ -73,11 +76,12 @@ def repair(
         absent = formats.write(repaired, draft, units)
         log.save(draft.with_name(log_path.name))
         if page_draft:
-            before = readers.reread(source, False, reader)
+            # Loaded where that is cheap: MNE resamples each window of a lazy EDF on its own.
+            before = readers.reread(source, options["uncertainty"], reader)
             write_report(page_draft, before, repaired, log, source.name)
         for file in draft.parent.iterdir():  # such as BrainVision's .eeg, or FIF's later parts
             _spare([source, *getattr(inst, "filenames", ())], target.with_name(file.name))
-        if log_path.exists() and _is_report(usual_page):
+        if overwrite and _is_report(usual_page):
             usual_page.unlink()  # it shows the result that is being replaced
     print(log)
     if absent:

@@ -20,7 +20,7 @@ _OWNER = ".owner"  # holds the process's id, and the name of the file that it wo
 @contextmanager
 def draft_of(target: Path, overwrite: bool) -> Iterator[Path]:
     """Yield the draft of `atomic`, after removing those that a killed run left of this file."""
-    _sweep(target.parent, target.name)
+    sweep(target.parent, target.name)
     with atomic(target, overwrite) as draft:
         owner = _claim(draft.parent, target.name)
         yield draft
@@ -30,7 +30,7 @@ def draft_of(target: Path, overwrite: bool) -> Iterator[Path]:
 @contextmanager
 def scratch_folder(parent: Path, name: str) -> Iterator[Path]:
     """Yield a temporary folder for work on the file called ``name``."""
-    _sweep(parent, name)
+    sweep(parent, name)
     with TemporaryDirectory(prefix=_PREFIX, dir=parent, ignore_cleanup_errors=True) as folder:
         _claim(Path(folder), name)
         yield Path(folder)
@@ -41,7 +41,7 @@ def _claim(folder: Path, name: str) -> Path:
     return folder / _OWNER
 
 
-def _sweep(parent: Path, name: str) -> None:
+def sweep(parent: Path, name: str) -> None:
     """Remove dead processes' folders for one file. Other files may be another machine's work."""
     for owner in list(parent.glob(f"{_PREFIX}*/{_OWNER}")):
         with suppress(OSError, ValueError):

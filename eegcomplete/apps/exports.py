@@ -96,6 +96,8 @@ def _write_edf(raw: mne.io.BaseRaw, path: Path, units: Sequence[Unit]) -> np.nda
     signals, errors = [], []
     for row, (unit, kind) in enumerate(zip(units, raw.get_channel_types(), strict=True)):
         values = raw.get_data([row])[0] / unit.scale
+        if not raw.ch_names[row].isascii():
+            raise ValueError(f"the name {raw.ch_names[row]} is not ASCII")
         if not np.isfinite(values).all():
             raise ValueError(f"{raw.ch_names[row]} holds NaN or inf")
         low, high = values.min(), values.max()

@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+from contextlib import nullcontext
 from pathlib import Path
 
 import mne
 from mne.io.constants import FIFF
 
 from ..recordings.layout import Recording
+from ..recordings.wording import listing
 from . import readback
 from .exports import export
 from .marks import lost_marks
-from .readers import FIF, any_name, read, reread
+from .readers import FIF, any_name, loaded, read, reread
 from .units import MICROVOLTS, Units, stated_units, units_to_write
 
 __all__ = ["export", "read", "stem", "write"]
@@ -62,11 +64,16 @@ def _refusal(path: Path, reason: str) -> ValueError:
 
 
 def _write_fif(inst: Recording, path: Path, stated: Units) -> list[str]:
+    if foreign := [name for name in inst.ch_names if not name.isascii()]:
+        raise ValueError(
+            f"FIF takes only ASCII channel names, not {listing(foreign)}. Write .vhdr or .set."
+        )
     with any_name():
         inst.save(path, **({} if isinstance(inst, mne.Evoked) else {"fmt": _exact_format(inst)}))
-    # Each block of a compressed file would be unpacked from the file's start.
-    copy = reread(path, preload=path.suffix == ".gz")
-    if changed := readback.changed_samples(inst, copy):
+    # Unless it is loaded, each block of a compressed file is unpacked from the file's start.
+    with loaded(path, path.parent) if path.suffix == ".gz" else nullcontext(reread(path)) as copy:
+        changed = readback.changed_samples(inst, copy)
+    if changed:
         raise ValueError(f"FIF would change {'; '.join(changed)}. Nothing was written.")
     ours, theirs = units_to_write(inst.info, stated), units_to_write(copy.info, {})
     absent = readback.changed_units(inst.ch_names, ours, theirs)
@@ -79,7 +86,7 @@ def _write_fif(inst: Recording, path: Path, stated: Units) -> list[str]:
             "(html.unescape restores the others)"
         )
     if lost := [name for name in inst.info["bads"] if name not in copy.info["bads"]]:
-        raise ValueError(f"FIF would lose the bad marks of {lost}. Rename these channels.")
+        raise ValueError(f"FIF would lose the bad marks of {listing(lost)}. Rename these channels.")
     return absent + readback.not_held(inst, copy)
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import mne
@@ -16,7 +16,7 @@ from .channels import Names
 from .tables import EMPTY, Row, read_table
 
 _CHANNEL_COLUMNS = ("ch_names", "channels", "channel")
-_OTHER_NAMES = dict.fromkeys(
+_OTHER_NAMES = {"#_onset": "onset"} | dict.fromkeys(
     (
         "ch_name",
         "ch",
@@ -29,6 +29,7 @@ _OTHER_NAMES = dict.fromkeys(
     ),
     "channel",
 )
+_CLOCK = r"\d{4}-\d\d-\d\d[ T]\d\d:\d\d:\d\d"
 _UNIX = datetime(1970, 1, 1, tzinfo=UTC)
 
 
@@ -41,10 +42,11 @@ def add_annotations(raw: Recording, path: Path) -> None:
     """Add the annotations of a table, or of a file that ``Annotations.save`` wrote."""
     if not isinstance(raw, mne.io.BaseRaw):
         raise ValueError("--annotations needs continuous data, and this file holds epochs.")
-    if path.suffix.lower() in (".csv", ".tsv"):
+    if path.suffix.lower() in (".csv", ".tsv", ".txt"):
         rows = read_table(
             path, ("onset", "duration", "description"), _CHANNEL_COLUMNS, _OTHER_NAMES
         )
+        _date_mne_text(path, rows)
     else:
         rows = _saved_by_mne(path)
     names = Names(raw.ch_names)
@@ -65,6 +67,19 @@ def row_channels(row: Row, names: Names) -> list[str]:
         raise row.error(str(error)) from None
 
 
+def _date_mne_text(path: Path, rows: list[Row]) -> None:
+    """Put the onsets of MNE's text format, which count from its ``orig_time``, on the clock."""
+    text = path.read_text(encoding="utf-8-sig")
+    if not re.search(r"# (MNE-Annotations|onset)", text, re.IGNORECASE):
+        return
+    found = re.search(rf"# orig_time : ({_CLOCK}[.\d]*)", text)
+    if "orig_time :" in text and not found:
+        raise ValueError(f"The orig_time in {path} must look like 2020-01-31 12:00:00.5.")
+    origin = datetime.fromisoformat(found[1]) if found else _UNIX
+    for row in rows:
+        row["onset"] = (origin + timedelta(seconds=row.number("onset"))).isoformat()
+
+
 def _saved_by_mne(path: Path) -> list[Row]:
     """Return annotations in the form of MNE's CSV files, which are timed by the clock."""
     try:
@@ -72,7 +87,7 @@ def _saved_by_mne(path: Path) -> list[Row]:
     except Exception as error:
         raise ValueError(
             f"MNE cannot read annotations from {path} ({error}). A table of your own must be "
-            "named .csv or .tsv, and have the columns onset, duration and description."
+            "named .csv, .tsv or .txt, and have the columns onset, duration and description."
         ) from error
     origin, rows = (annotations.orig_time or _UNIX).timestamp(), []
     for number, entry in enumerate(annotations, 1):
@@ -89,7 +104,7 @@ def _saved_by_mne(path: Path) -> list[Row]:
 
 def _span(row: Row, raw: mne.io.BaseRaw) -> tuple[float, float]:
     """Return the onset as ``raw.annotations`` counts it, and the duration."""
-    if re.fullmatch(r"\d{4}-\d\d-\d\d[ T]\d\d:\d\d:\d\d\S*", row["onset"]):
+    if re.fullmatch(rf"{_CLOCK}\S*", row["onset"]):
         clock = datetime.fromisoformat(row["onset"])
         clock = clock if clock.tzinfo else clock.replace(tzinfo=UTC)
         dated = clock.year != _UNIX.year  # MNE counts undated annotations from 1970

@@ -104,7 +104,9 @@ def _read_fif(path: Path, preload: bool | Path, options: dict[str, Any]) -> Reco
         if kind != "evoked":
             raise
     found = mne.read_evokeds(path, **{"allow_maxshield": "yes"} | options)
-    if isinstance(found, list) and len(found) != 1:
+    if not found:  # mne.what takes epochs that it cannot read for an empty list of Evoked
+        return mne.read_epochs(path, **options)
+    if isinstance(found, list) and len(found) > 1:
         raise ValueError(
             f"it holds the conditions {[evoked.comment for evoked in found]}. Repair one at a "
             "time, with --reader condition=NAME or its number from 0"

@@ -101,3 +101,9 @@ def test_a_slip_in_a_table_of_positions_is_named(tmp_path, text, message):
     (tmp_path / "cap.csv").write_text(text)
     with pytest.raises(ValueError, match=message):
         read_montage(str(tmp_path / "cap.csv"))
+
+
+def test_a_montage_file_with_what_is_no_number_is_refused(tmp_path):
+    (tmp_path / "cap.sfp").write_text("C3 -6,5 0 6\nC4 6.5 0 6\n")
+    with pytest.raises(ValueError, match=r"no position in .* for C3"):
+        read_montage(str(tmp_path / "cap.sfp"))

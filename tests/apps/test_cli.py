@@ -154,12 +154,12 @@ def run_apart(setup, line):
 
 
 def test_a_rerun_clears_what_a_killed_run_left(truth, run):
-    line = "repair in_raw.fif out.fif"
+    line = "repair in_raw.fif out.fif.gz"
     kill = "import os, eegcomplete.apps.readers as r; r._MOST_IN_MEMORY = 0\n"
-    run_apart(kill + "r.mne.io.BaseRaw.save = lambda *_, **__: os._exit(9)", line)
-    assert len(files()) == 3
+    run_apart(kill + "r.mne.io.BaseRaw.save = lambda *_, **__: os._exit(9)", f"{line} --report")
+    assert len(files()) == 4
     run(line)
-    assert files() == ["in_raw.fif", "out.fif", "out_log.h5"]
+    assert files() == ["in_raw.fif", "out.fif.gz", "out_log.h5"]
 
 
 def test_a_live_runs_draft_is_left_alone(truth, run):
@@ -187,6 +187,9 @@ def test_a_full_disk_is_named_and_the_older_result_stays(truth, run, name):
 
 def test_overwriting_removes_a_stale_report_but_no_page_of_the_users(truth, run):
     run("repair in_raw.fif out.fif --report")
+    Path("out.fif").unlink()
+    Path("out_log.h5").unlink()
+    assert "out_report.html exists" in run("repair in_raw.fif out.fif", 1)
     run("repair in_raw.fif out.fif --overwrite")
     assert files() == ["in_raw.fif", "out.fif", "out_log.h5"]
     Path("out_report.html").write_text("<title>My analysis</title>")

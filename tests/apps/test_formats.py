@@ -155,6 +155,12 @@ def test_edf_says_that_it_pads_its_last_record(tmp_path, raw, sfreq):
     assert formats.read(tmp_path / "out.edf").info["sfreq"] == pytest.approx(sfreq, rel=1e-8)
 
 
+@pytest.mark.parametrize("extension", ["fif", "edf"])
+def test_a_name_that_the_format_cannot_hold_is_named(tmp_path, raw, extension):
+    with pytest.raises(ValueError, match="Ц3"):
+        formats.write(raw.rename_channels({"C3": "Ц3"}), tmp_path / f"out.{extension}")
+
+
 def test_text_that_fif_cannot_hold_is_named(tmp_path, raw):
     raw.set_annotations(mne.Annotations([1, 2], 0, ["глаза", "grün"]))
     assert formats.write(raw, tmp_path / "out.edf") == []

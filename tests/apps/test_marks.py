@@ -70,3 +70,10 @@ def test_the_channel_column_has_several_names(tmp_path, column):
     (tmp_path / "m.csv").write_text(f"onset,duration,description,{column}\n1,1,BAD_pop,Fz\n")
     add_annotations(raw := recording(), tmp_path / "m.csv")
     assert marks(raw) == [(1, 1, "BAD_pop", ("Fz",))]
+
+
+def test_mnes_text_format_is_read_by_its_header_after_an_edit(tmp_path):
+    text = "# MNE-Annotations\n# Onset;Description;Duration;Ch Names\n2,5;BAD_pop #1;1;Fz:C3\n"
+    (tmp_path / "m.txt").write_text(text)
+    add_annotations(raw := recording(), tmp_path / "m.txt")
+    assert marks(raw) == [(2.5, 1, "BAD_pop #1", ("Fz", "C3"))]
