@@ -68,6 +68,8 @@ def repair(
         draft = stack.enter_context(draft_of(target, overwrite))
         inst = stack.enter_context(readers.loaded(source, target.parent, reader, target.name))
         units = stated_units(source, inst.info)
+        if "units" in reader:  # MNE has scaled what the file left blank
+            units = {name: unit for name, unit in units.items() if unit.text}
         _amend(inst, options)
         options["uncertainty"] = bool(page) and affords_intervals(inst)
         with warnings.catch_warnings():

@@ -117,12 +117,13 @@ def mark_pauses(raw: mne.io.BaseRaw, header: Header, encoding: str = "utf-8") ->
         )
 
 
-def keep_holds(raw: mne.io.BaseRaw, header: Header) -> None:
+def keep_holds(raw: mne.io.BaseRaw, header: Header, units: str | dict | None = None) -> None:
     """Upsample the slower electrodes of a loaded Raw again, so that their damage still shows.
 
     MNE brings all channels to the fastest one's rate by Fourier interpolation. That turns a flat
     stretch or a rail into ripples, and spreads the step at its edges over the good samples. Here
     the damage is found at the native rate, bridged for the interpolation, and then put back.
+    ``units`` is the reader's option with which ``raw`` was read.
     """
     signals, types = header.of(raw.ch_names), raw.get_channel_types()
     slower: dict[int, list[str]] = {}
@@ -133,7 +134,11 @@ def keep_holds(raw: mne.io.BaseRaw, header: Header) -> None:
     for names in slower.values():
         with warnings.catch_warnings(action="ignore"):  # they were shown for the whole file
             native = mne.io.read_raw(
-                header.path, include=names, exclude_after_unique=True, encoding="latin1"
+                header.path,
+                include=names,
+                exclude_after_unique=True,
+                units=units,
+                encoding="latin1",
             )
             native.set_annotations(None).load_data()
             damage = find_missing(native, detect=("flat", "rail", "glitch"))

@@ -13,10 +13,8 @@ from ..recordings.wording import listing
 from . import readback
 from .exports import export
 from .marks import lost_marks
-from .readers import FIF, any_name, loaded, read, reread
+from .readers import FIF, any_name, loaded, reread
 from .units import MICROVOLTS, Units, stated_units, units_to_write
-
-__all__ = ["export", "read", "stem", "write"]
 
 _EXPORTS = (".vhdr", ".edf", ".set")
 

@@ -130,7 +130,7 @@ def _read_other(path: Path, preload: bool | Path, options: dict[str, Any]) -> Re
     if header and header.discontinuous:
         edf.mark_pauses(inst, header, options.get("encoding", "utf-8"))
     if header and preload:
-        edf.keep_holds(inst, header)
+        edf.keep_holds(inst, header, options.get("units"))
     return inst
 
 
@@ -151,12 +151,14 @@ def _reader(path: Path) -> Callable[..., mne.io.BaseRaw]:
 def _set_types(inst: Recording, path: Path) -> None:
     """Type the channels that MNE takes for EEG by their labels and units."""
     units = stated_units(path, inst.info)
+    # Where no electrode is in volts, a unit such as "counts" or "microV" says nothing of the type.
+    has_volts = any(unit.is_voltage and type_of(name) in ELECTRODES for name, unit in units.items())
     for channel, kind in zip(inst.info["chs"], inst.get_channel_types(), strict=True):
         if kind != "eeg":
             continue
         name, measure = channel["ch_name"], channel["unit"]
         kind, unit = type_of(name), units.get(name)
-        if unit and unit.text and not unit.is_voltage:
+        if unit and unit.text and not unit.is_voltage and (has_volts or kind not in ELECTRODES):
             kind, measure = "misc" if kind in ELECTRODES else kind, FIFF.FIFF_UNIT_NONE
         elif unit and not unit.text and kind not in ELECTRODES + AUXILIARY:
             measure = FIFF.FIFF_UNIT_NONE

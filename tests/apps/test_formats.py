@@ -7,6 +7,7 @@ import pytest
 
 from eegcomplete import datasets
 from eegcomplete.apps import formats
+from eegcomplete.apps.readers import read
 from eegcomplete.apps.units import stated_units
 
 EXPORTS = ["vhdr", "edf", "set"]
@@ -21,10 +22,10 @@ def raw():
 @pytest.mark.parametrize("extension", [*EXPORTS, "fif"])
 def test_measured_samples_reach_a_fif_file_bit_for_bit(tmp_path, raw, extension):
     formats.write(raw, tmp_path / f"in.{extension}")
-    stored = formats.read(tmp_path / f"in.{extension}", preload=True)
+    stored = read(tmp_path / f"in.{extension}", preload=True)
     before = stored.get_data()
     formats.write(stored, tmp_path / "out.fif")
-    assert np.array_equal(formats.read(tmp_path / "out.fif").get_data(), before)
+    assert np.array_equal(read(tmp_path / "out.fif").get_data(), before)
 
 
 @pytest.mark.parametrize("precision", ["short", "int", "single", "double"])
@@ -32,10 +33,10 @@ def test_a_calibrated_fif_file_comes_back_bit_for_bit(tmp_path, raw, precision):
     for channel in raw.info["chs"]:
         channel.update(cal=3.3e-5, range=3.05e-4)
     raw.save(tmp_path / "in_raw.fif", fmt=precision)
-    stored = formats.read(tmp_path / "in_raw.fif", preload=True)
+    stored = read(tmp_path / "in_raw.fif", preload=True)
     before = stored.get_data()
     formats.write(stored, tmp_path / "out.fif")
-    assert np.array_equal(formats.read(tmp_path / "out.fif").get_data(), before)
+    assert np.array_equal(read(tmp_path / "out.fif").get_data(), before)
 
 
 @pytest.mark.parametrize("extension", ["fif", "set"])
@@ -47,7 +48,7 @@ def test_epochs_are_read_as_stored(tmp_path, raw, extension):
         with pytest.raises(ValueError, match="would not keep these epochs whole"):
             formats.write(epochs, tmp_path / "trials.set")
         epochs.set_annotations(None).export(tmp_path / "trials.set")
-    stored = formats.read(tmp_path / f"trials.{extension}")
+    stored = read(tmp_path / f"trials.{extension}")
     np.testing.assert_allclose(stored.get_data(), epochs.get_data(), rtol=1e-6)
 
 
@@ -61,14 +62,14 @@ def test_a_format_that_would_lose_a_bad_channel_is_refused(tmp_path, raw, extens
 def test_a_bad_span_is_refused_only_where_it_would_be_lost(tmp_path, raw):
     raw.annotations.append(1.0, 0.5, "BAD_unrepaired")
     formats.write(raw, tmp_path / "out.edf")
-    assert "BAD_unrepaired" in formats.read(tmp_path / "out.edf").annotations.description
+    assert "BAD_unrepaired" in read(tmp_path / "out.edf").annotations.description
     with pytest.raises(ValueError, match="would lose the annotations BAD_unrepaired"):
         formats.write(raw, tmp_path / "out.vhdr")
 
 
 def test_edf_labels_give_the_types_and_keep_their_spelling(tmp_path, raw):
     formats.write(raw.rename_channels({"Fz": "EEG Fz", "C3": "ECG left"}), tmp_path / "in.edf")
-    stored = formats.read(tmp_path / "in.edf")
+    stored = read(tmp_path / "in.edf")
     assert stored.ch_names == ["EEG Fz", "ECG left", "C4", "Pz"]
     assert stored.get_channel_types() == ["eeg", "ecg", "eeg", "eeg"]
 
@@ -79,7 +80,7 @@ def test_brainvision_keeps_triggers_and_the_samples_of_markers(tmp_path, raw):
     raw.add_channels([stim], force_update_info=True).rename_channels({"Fz": "Fz, é"})
     raw.set_annotations(mne.Annotations(np.arange(400) / 100, 0, "go, now"))
     formats.write(raw, tmp_path / "out.vhdr")
-    stored = formats.read(tmp_path / "out.vhdr")
+    stored = read(tmp_path / "out.vhdr")
     assert set(stored.annotations.description) == {"Comment/go, now"}
     assert stored.ch_names == raw.ch_names
     assert np.array_equal(stored.get_data("STI")[0].astype(int), codes)
@@ -97,7 +98,7 @@ def with_trigger(raw, codes):
 def test_trigger_codes_come_back(tmp_path, raw, extension):
     codes = [1, 2, 3, 11, 200]
     formats.write(with_trigger(raw, codes), tmp_path / "in.fif.gz")
-    formats.write(formats.read(tmp_path / "in.fif.gz"), tmp_path / f"out.{extension}")
+    formats.write(read(tmp_path / "in.fif.gz"), tmp_path / f"out.{extension}")
     events = mne.find_events(mne.io.read_raw(tmp_path / f"out.{extension}"), "STI 014")
     assert events[:, 2].tolist() == codes
 
@@ -117,7 +118,7 @@ def test_a_sample_that_would_cost_edf_a_channel_is_refused(tmp_path, raw, value,
 
 
 def convert(source, target):
-    raw = formats.read(source, preload=True)
+    raw = read(source, preload=True)
     return formats.write(raw, target, stated_units(source, raw.info))
 
 
@@ -140,7 +141,7 @@ def test_a_cropped_recording_keeps_its_start_or_says_so(tmp_path, raw, extension
     raw.set_meas_date(datetime(2020, 1, 2, 3, 4, 5, tzinfo=UTC))
     raw.set_annotations(mne.Annotations(2.5, 0.25, "go")).crop(2)
     absent = formats.write(raw, tmp_path / f"out.{extension}")
-    stored = formats.read(tmp_path / f"out.{extension}")
+    stored = read(tmp_path / f"out.{extension}")
     assert (stored.annotations.onset[-1], stored.annotations.duration[-1]) == (0.5, 0.25)
     assert (
         "the start time" in absent if extension == "set" else stored.info["meas_date"].second == 7
@@ -152,7 +153,7 @@ def test_edf_says_that_it_pads_its_last_record(tmp_path, raw, sfreq):
     odd = mne.io.RawArray(raw.get_data(stop=333), mne.create_info(raw.ch_names, sfreq, "eeg"))
     (absent,) = formats.write(odd, tmp_path / "out.edf")
     assert "samples were added under BAD_ACQ_SKIP" in absent
-    assert formats.read(tmp_path / "out.edf").info["sfreq"] == pytest.approx(sfreq, rel=1e-8)
+    assert read(tmp_path / "out.edf").info["sfreq"] == pytest.approx(sfreq, rel=1e-8)
 
 
 @pytest.mark.parametrize("extension", ["fif", "edf"])

@@ -3,6 +3,7 @@
 import struct
 import sys
 
+import edfio
 import mne
 import numpy as np
 import pytest
@@ -28,6 +29,22 @@ def test_labels_and_units_give_the_types(make_raw, write_edf):
     others = [("ECG", "mV"), ("Oxygen", "%"), ("STI 014", ""), ("Trig1", "uV"), ("Extra", "uV")]
     raw = read(write_edf(make_raw(), *((name, values, 100, unit) for name, unit in others)))
     assert raw.get_channel_types()[-5:] == ["ecg", "misc", "stim", "misc", "eeg"]
+
+
+def test_electrodes_stay_eeg_in_a_unit_that_mne_does_not_know(make_raw, write_edf):
+    path = write_edf(make_raw())
+    path.write_bytes(path.read_bytes().replace(b"uV      ", b"microV  "))
+    assert set(read(path).get_channel_types()) == {"eeg"}
+
+
+def test_units_that_the_file_lacks_can_be_given(make_raw, write_edf, tmp_path):
+    raw, target = make_raw(), tmp_path / "out.edf"
+    raw[0, 500:600] = 0
+    path = write_edf(raw, ("ECG", np.arange(4000) % 100, 200, "uV"))
+    path.write_bytes(path.read_bytes().replace(b"uV      ", b" " * 8))
+    assert main(["repair", str(path), str(target), "--reader", "units=uV"]) == 0
+    assert edfio.read_edf(target).signals[0].physical_dimension == "uV"
+    assert_allclose(read(target).get_data()[:16, :900:2], raw.get_data()[:, :450], atol=1e-7)
 
 
 def test_latin_1_annotations_need_the_option_that_the_error_names(make_raw, write_edf, repair):
