@@ -18,7 +18,12 @@ from .sidecars import spell_numbers, starting_with
 
 _TIMES = ("onset", "duration")
 _LABELS = ("trial_type", "stim_type", "value")  # the first that holds anything names the events
-_KINDS = (*_LABELS, "type", "event_type")  # where converters put a join or a bad mark
+_KINDS = (
+    *_LABELS,
+    "type",
+    "event_type",
+    "description",
+)  # where converters put a join or a bad mark
 _ROW = "events_tsv_row"  # the key in an annotation's extras that leads back to its row
 _OVERRUN = 1.0  # seconds past the end at which a mark may start: EDF pads its last record
 _SLACK = 1.5  # samples by which a file's mark may differ from its row: formats round onsets
@@ -28,7 +33,7 @@ def read_events(path: Path | None) -> list[Row]:
     """Read the table, if there is one."""
     if path is None:
         return []
-    rows = read_table(path, _TIMES, (*_KINDS, "sample", "channel", "stim_file"))
+    rows = read_table(path, _TIMES, (*_KINDS, "sample", "channel", "stim_file", "response_time"))
     spell_numbers(rows, _TIMES, ("response_time",))
     for row in rows:
         if span(row)[1] < 0:

@@ -166,12 +166,13 @@ def _repair_into(
     with source.loaded(folder) as raw:
         marks = raw.annotations.copy()
         log, runs = _repair(raw, before, job)
+        # The largest file goes first, to meet a full disk before HDF5 does, which may then crash.
+        derivative.write_recording(raw, log, marks, source, job.target, folder)
         if log:
             log.save(folder / job.target.beside("log.h5").name)
         if log and job.report:
             page = folder / job.target.beside("report.html").name
             write_report(page, before, raw, log, job.path.name)
-        derivative.write_recording(raw, log, marks, source, job.target, folder)
     return log, runs
 
 

@@ -81,9 +81,12 @@ def _way(settings: dict[str, Any]) -> str:
     refused = f"gaps of over {settings['max_gap']:g} s in over three quarters of the channels"
     if settings["max_error"] is not None:
         refused += f" and fills with an expected error over {settings['max_error']:g}"
+    detect = settings["detect"]
+    sought = detect if isinstance(detect, str) else ", ".join(detect) or "none"
     return (
-        f"eegcomplete {settings['version']}, by {_MODELS[settings['method']]} completion of the "
-        f"channel x time x segment tensor{' with a learned prior' * settings['prior']}, filling in "
+        f"eegcomplete {settings['version']} (detection: {sought}), "
+        f"by {_MODELS[settings['method']]} completion of the channel x time x segment "
+        f"tensor{' with a learned prior' * settings['prior']}, filling in "
         f"{draws if settings['fill'] == 'draw' else 'expected values'} and refusing {refused}"
     )
 

@@ -17,13 +17,14 @@ def replaced(small, raw):
     return np.compress(changed, raw.ch_names).tolist()
 
 
-@pytest.mark.parametrize("place", ["file", "trial_type", "value", "type"])
+@pytest.mark.parametrize("place", ["file", "trial_type", "value", "type", "description"])
 def test_no_fill_crosses_a_join_wherever_it_is_noted(small, place):
     true = small.raw.copy()
     true[:, 1000:] = true.get_data(start=1000) + np.linspace(-3e-3, 3e-3, 16)[:, None]
     raw = true.copy()
     raw[4, 1000:1060] = 0
     rows = [{"onset": 1, "duration": 0, "trial_type": "STATUS", "value": 1, "type": "go"}]
+    rows[0]["description"] = "a cue"
     if place != "file":
         rows.append(rows[0] | {"onset": 10, place: "boundary"})
     small.add(raw, "EEGLAB")
