@@ -26,7 +26,7 @@ from ..tables import EMPTY, Row, write_table
 from . import brainvision
 from .channel_table import updated_channels
 from .electrodes import spatial_files
-from .events import take_events
+from .events import LABELS, take_events
 from .sidecars import each_path, source_uri, with_levels, write_json
 from .source import Source, bids_path
 
@@ -91,7 +91,7 @@ def write_recording(
                 write_json(folder / target.beside(f"{suffix}.json").name, described)
     write_json(path.with_suffix(".json"), _metadata(raw, log, source, target))
 
-    with _read_back(target, folder) as written:
+    with _read_back(target, folder, events) as written:
         if lost := lost_marks(raw, written):
             raise RuntimeError(f"The derivative would lose {lost}, so it was not written.")
         changed = (
@@ -140,12 +140,16 @@ def _metadata(
 
 
 @contextmanager
-def _read_back(target: Target, folder: Path) -> Iterator[mne.io.BaseRaw]:
+def _read_back(target: Target, folder: Path, events: list[Row]) -> Iterator[mne.io.BaseRaw]:
     """Yield what MNE-BIDS reads of a draft, from a temporary study of links to its files."""
     with TemporaryDirectory(prefix="eegcomplete-") as root:
         name = mne_bids.get_bids_path_from_fname(target.data_files(folder)[0].name, check=False)
         name.update(root=root, datatype=target.name.datatype).mkdir()
-        for file in folder.iterdir():
+        if events:  # other columns hold no mark, and MNE-BIDS fails on one named "description"
+            columns = ("onset", "duration", *LABELS)
+            rows = ({c: row[c] for c in columns if c in row} for row in events)
+            write_table(name.directory / target.beside("events.tsv").name, rows)
+        for file in (file for file in folder.iterdir() if not file.stem.endswith("_events")):
             try:
                 (name.directory / file.name).symlink_to(file)
             except OSError:  # Windows keeps links from most users

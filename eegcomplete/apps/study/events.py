@@ -17,9 +17,9 @@ from ..tables import EMPTY, Row, read_table
 from .sidecars import spell_numbers, starting_with
 
 _TIMES = ("onset", "duration")
-_LABELS = ("trial_type", "stim_type", "value")  # the first that holds anything names the events
+LABELS = ("trial_type", "stim_type", "value")  # the first that holds anything names the events
 _KINDS = (
-    *_LABELS,
+    *LABELS,
     "type",
     "event_type",
     "description",
@@ -48,7 +48,7 @@ def span(row: Row) -> tuple[float, float]:
 
 def labels(rows: list[Row]) -> list[str]:
     """Return each event's name, from the column that MNE-BIDS takes it from."""
-    column = next((c for c in _LABELS if any(row.get(c, EMPTY) != EMPTY for row in rows)), "")
+    column = next((c for c in LABELS if any(row.get(c, EMPTY) != EMPTY for row in rows)), "")
     return [row.get(column, EMPTY) for row in rows]
 
 

@@ -32,7 +32,7 @@ def test_no_fill_crosses_a_join_wherever_it_is_noted(small, place):
     raw.export(small.path.fpath, overwrite=True)
     small.write("events.tsv", rows[0], *(row.values() for row in rows))
     small.repair()
-    error = (small.result().get_data() - true.get_data())[4, 1000:1060]
+    error = (mne.io.read_raw(small.one("*.vhdr")).get_data() - true.get_data())[4, 1000:1060]
     assert np.sqrt(np.mean(error**2)) < small.raw.get_data()[4].std()
     assert sum("boundary" in row.values() for row in small.table("*events.tsv")) == 1
 
