@@ -79,7 +79,7 @@ def write_recording(
     if source.datatype == "meg":
         _write_fif(raw, path)
     else:
-        scales = brainvision.scales(raw, source.path, source.channels)
+        scales = brainvision.scales(raw, source)
         brainvision.write(raw, path, scales)
         for row, scale in zip(channels, scales, strict=True):
             row["units"] = scale.listed

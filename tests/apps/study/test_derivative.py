@@ -88,6 +88,14 @@ def test_a_channel_keeps_its_physical_value(small, format, kind, in_file, in_tab
     assert stated == small.table("*channels.tsv")[-1]["units"] == unit
 
 
+def test_a_unit_that_both_the_reader_and_the_table_give_counts_once(small):
+    write_edf(small, AUX, "")
+    small.channels(("Aux", "EEG", "µV"))
+    small.repair(reader={"units": {"Aux": "uV"}})
+    numbers, stated = stored(small.one("*.vhdr"))
+    assert (numbers.mean(), stated) == (pytest.approx(6, rel=1e-3), "µV")
+
+
 def test_measured_samples_of_a_brainvision_file_keep_every_bit(small):
     small.repair()
     assert small.one("*.eeg").read_bytes() == small.path.fpath.with_suffix(".eeg").read_bytes()
