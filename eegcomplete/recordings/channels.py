@@ -58,13 +58,17 @@ def rows_of(names: Iterable[str], ch_names: tuple[str, ...], where: str) -> np.n
     return np.array([ch_names.index(name) for name in names], int)
 
 
+def placeable(info: mne.Info) -> np.ndarray:
+    """Tell which channels a position on the scalp describes."""
+    # MNE gives a bipolar channel its anode's position, which says little about its signal.
+    bipolar = np.array([ch["coil_type"] == FIFF.FIFFV_COIL_EEG_BIPOLAR for ch in info["chs"]])
+    return (np.array(info.get_channel_types()) == "eeg") & ~bipolar
+
+
 def positions(info: mne.Info) -> np.ndarray:
     """Return scalp positions in metres from the head's centre; NaN where there is none to use."""
     points = np.array([channel["loc"][:3] for channel in info["chs"]], float)
-    # MNE gives a bipolar channel its anode's position, which says little about its signal.
-    bipolar = np.array([ch["coil_type"] == FIFF.FIFFV_COIL_EEG_BIPOLAR for ch in info["chs"]])
-    placed = np.isfinite(points).all(axis=1) & points.any(axis=1)
-    placed &= (np.array(info.get_channel_types()) == "eeg") & ~bipolar
+    placed = np.isfinite(points).all(axis=1) & points.any(axis=1) & placeable(info)
     points[~placed] = np.nan
     if not placed.any():
         return points

@@ -9,10 +9,10 @@ from __future__ import annotations
 import numpy as np
 from scipy.interpolate import CubicSpline, PchipInterpolator, make_interp_spline
 
-from ..signals.geometry import spline_energy
+from ..signals.model.gaussian import conditional_mean
+from ..signals.model.head import spline_energy
 
 _FEWEST = 3  # measured electrodes that a spline needs
-_CHUNK = 1 << 20  # values
 _CURVES = {
     "linear": lambda times, values: make_interp_spline(times, values, k=1),
     "cubic": CubicSpline,
@@ -61,27 +61,9 @@ def spline(data: np.ndarray, missing: np.ndarray, positions: np.ndarray) -> np.n
     bending = spline_energy(positions[placed])
     values = channel_mean(data[placed], lost)
     level = values.mean(1, keepdims=True)
-    values = np.where(lost, 0, values - level)
-    _relax(level, dead[:, None], bending)
-    _relax(values, lost, bending)
-    filled[placed] = np.where(lost, values + level, filled[placed])
+    # The values of least bending energy are the conditional mean with that energy as precision.
+    enough = np.count_nonzero(~lost, axis=0) >= _FEWEST
+    values = conditional_mean(bending, (values - level).T, (lost & enough).T).T
+    level = conditional_mean(bending, level.T, dead[None]).T
+    filled[placed] = np.where(lost & enough, values + level, filled[placed])
     return filled
-
-
-def _relax(values: np.ndarray, lost: np.ndarray, bending: np.ndarray) -> None:
-    """Replace the lost values, which are zero, by those of least energy.
-
-    One inverse serves every set of lost electrodes, which then costs a solve of its own size.
-    """
-    counts = lost.sum(0)
-    for count in np.unique(counts[counts > 0]):
-        times = np.flatnonzero(counts == count)
-        for some in np.array_split(times, min(len(times), -(-len(times) * count**2 // _CHUNK))):
-            rows = np.nonzero(lost[:, some].T)[1].reshape(-1, count)
-            if len(values) - count < _FEWEST:
-                values[rows, some[:, None]] = np.nan
-                continue
-            new = np.r_[True, np.diff(rows, axis=0).any(1)]
-            inverse = np.linalg.inv(bending[rows[new, :, None], rows[new, None]])
-            pull = np.take_along_axis(values[:, some].T @ bending, rows, 1)
-            values[rows, some[:, None]] = -np.einsum("tij,tj->ti", inverse[new.cumsum() - 1], pull)

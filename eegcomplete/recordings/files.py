@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import json
 import os
 from collections.abc import Iterator
@@ -15,7 +16,7 @@ import numpy as np
 
 from .. import __version__
 
-VERSION = 1
+VERSION = 2
 
 
 def check_target(path: str | os.PathLike, overwrite: bool) -> Path:
@@ -51,10 +52,13 @@ def writing(
     path: str | os.PathLike, kind: str, header: dict[str, Any], overwrite: bool
 ) -> Iterator[h5py.File]:
     """Yield a new file of a kind, "log" or "model", that holds ``header`` as JSON."""
-    with atomic(path, overwrite) as draft, h5py.File(draft, "w", track_order=True) as file:
-        file.attrs.update(format=f"eegcomplete {kind}", version=VERSION, writer=__version__)
-        file["header"] = json.dumps(header)
-        yield file
+    with atomic(path, overwrite) as draft:
+        # HDF5 crashes the process when a disk fills, so the file is built in memory.
+        with h5py.File(image := io.BytesIO(), "w", track_order=True) as file:
+            file.attrs.update(format=f"eegcomplete {kind}", version=VERSION, writer=__version__)
+            file["header"] = json.dumps(header)
+            yield file
+        draft.write_bytes(image.getbuffer())
 
 
 @contextmanager

@@ -8,15 +8,16 @@ from typing import Any
 import mne
 import numpy as np
 
-from ..signals.detect import Findings, detect
-from ..signals.rails import Rail
+from ..signals.detect.rails import Rail
+from ..signals.detect.samples import Findings, detect
+from ..signals.detect.scan import Source
 from ..signals.runs import Runs
-from ..signals.scan import Source
 from ..signals.track import Track
 from . import channels, declared
 from .layout import Recording
 from .marks import Mark, Role, covered, key, read_marks
 from .samples import Samples, check_recording, loaded
+from .tracks import track_of
 from .wording import listing
 
 DETECT = ("nan", "flat", "rail")
@@ -72,6 +73,8 @@ class Survey:
         Picked channels that take no part, being zero or moving in steps throughout.
     holes : Runs
         Their NaN.
+    suspects : list of int
+        Channels with faults that the samples show, and that are not counted as missing.
     notes : list of str
         What the caller should be warned of.
     """
@@ -88,6 +91,7 @@ class Survey:
     zero: list[int] = field(default_factory=list)
     stepped: list[int] = field(default_factory=list)
     holes: Runs = field(default_factory=Runs)
+    suspects: list[int] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 
     @property
@@ -123,19 +127,7 @@ class Survey:
 
     def track_of(self, samples: Samples, rows: np.ndarray) -> Track:
         """Return any channels for the signal layer."""
-        layout = samples.layout
-        return Track(
-            read=lambda start, stop: samples.read(rows, start, stop),
-            write=lambda some, start, values: samples.write(rows[some], start, values),
-            n_times=layout.n_times,
-            sfreq=layout.sfreq,
-            positions=channels.positions(samples.inst.info)[rows],
-            missing=self.missing.take(rows),
-            suspect=self.suspect.take(rows),
-            avoid=self.avoid,
-            breaks=self.breaks,
-            epoch=layout.epoch,
-        )
+        return track_of(samples, rows, self.missing, self.suspect, self.avoid, self.breaks)
 
 
 def find_missing(
@@ -187,7 +179,9 @@ def survey(samples: Samples, search: Search) -> Survey:
             _record(found, detect(found.source(samples, rows)), rows, search.detect)
     _leave_out(found, samples)
     found.suspect -= found.missing
-    unexplained = covered(found.marks, Role.FLAT, [0]) - found.caused_by("flat", "rail").shared()
+    unexplained = (
+        covered(found.marks, Role.FLAT, [0]) - found.caused_by("flat", "rail", "padding").shared()
+    )
     given_up = samples.layout.epochs(0, found.rejected)
     found.avoid |= Runs.union(covered(found.marks, Role.ARTEFACT, [0]), unexplained, given_up)
     return found
@@ -246,6 +240,8 @@ def _record(found: Survey, findings: Findings, rows: np.ndarray, wanted: tuple[s
     found.stepped += rows[findings.stepped].tolist()
     # NaN is missing whatever was asked for: there is no value to keep.
     found.add("nan", findings.nonfinite.put(rows))
+    if "flat" in wanted:
+        found.add("padding", findings.padding.put(rows))
     for cause in ("rail", "flat", "glitch"):
         if cause in wanted:
             found.add(cause, getattr(findings, cause).put(rows))

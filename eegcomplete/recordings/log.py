@@ -15,6 +15,9 @@ from ..signals.runs import Runs, expand
 from . import files, wording
 from .layout import Layout
 
+_HEADER = ("settings", "rebuilt", "bads", "notes", "suspects")
+_GROUPS = ("causes", "left", "estimators")  # of named masks
+
 
 @dataclass(frozen=True, eq=False)
 class Fit:
@@ -75,11 +78,18 @@ class RepairLog:
         For Epochs, the indices of the input's epochs that were kept: ``repaired[selection]``
         is shaped like the returned data.
     unobserved : ndarray
-        For Epochs, the times in seconds that were filled although no epoch observed them.
+        For Epochs, the times in seconds that were filled although no epoch, or none of some
+        condition, observed them.
     notes : tuple of str
         What the warning said.
     deviations : ndarray or None
         The values of `std`, run after run of ``filled``.
+    rms : ndarray or None
+        Each channel's RMS from 1 to 40 Hz, to which ``errors`` are relative.
+    estimators : dict of str to Runs
+        The repaired samples by what made them. A log of format 1 has neither this nor ``rms``.
+    suspects : tuple of str
+        The channels that look faulty where they were not marked, and so were not repaired there.
     """
 
     layout: Layout
@@ -95,6 +105,9 @@ class RepairLog:
     unobserved: np.ndarray = field(default_factory=lambda: np.empty(0))
     notes: tuple[str, ...] = ()
     deviations: np.ndarray | None = None
+    rms: np.ndarray | None = None
+    estimators: dict[str, Runs] = field(default_factory=dict)
+    suspects: tuple[str, ...] = ()
 
     @property
     def ch_names(self) -> list[str]:
@@ -133,6 +146,16 @@ class RepairLog:
             )
             if count
         }
+
+    @property
+    def expected_error_uv(self) -> dict[str, float]:
+        """The same errors in microvolts. Blinks or a common mode flatter only the relative ones."""
+        scale = dict(zip(self.ch_names, self._microvolts.tolist(), strict=True))
+        return {name: error * scale[name] for name, error in self.expected_error.items()}
+
+    @property
+    def _microvolts(self) -> np.ndarray:
+        return np.full(self.layout.n_channels, np.nan) if self.rms is None else 1e6 * self.rms
 
     @property
     def rank(self) -> dict[str, tuple[int, ...]]:
@@ -191,7 +214,7 @@ class RepairLog:
             Ready for ``pandas.DataFrame(table)``. The fields are ``channel``; ``epoch`` (0 unless
             Epochs); ``start`` and ``stop`` in samples; ``onset`` and ``duration`` in seconds, as
             in ``inst.times``; ``cause``; ``status``, which is "repaired" or the reason why not;
-            and ``expected_error`` (NaN if unrepaired).
+            and ``expected_error`` and ``expected_error_uv`` (NaN if unrepaired).
         """
         layout = self.layout
         kinds = [
@@ -213,6 +236,7 @@ class RepairLog:
             "cause": np.repeat(causes, sizes),
             "status": np.repeat(statuses, sizes),
             "expected_error": np.append(self.errors, np.nan)[run],
+            "expected_error_uv": np.append(self.errors, np.nan)[run] * self._microvolts[channel],
         }
         table = np.empty(len(start), [(name, column.dtype) for name, column in columns.items()])
         for name, column in columns.items():
@@ -248,16 +272,19 @@ class RepairLog:
 
     def save(self, fname: str | os.PathLike, *, overwrite: bool = False) -> None:
         """Write the log as HDF5, for :func:`read_log`. The file appears whole or not at all."""
-        header = {name: getattr(self, name) for name in ("settings", "rebuilt", "bads", "notes")}
-        header |= {"layout": asdict(self.layout), "causes": [*self.causes], "left": [*self.left]}
+        header = {name: getattr(self, name) for name in _HEADER}
+        header |= {
+            "layout": asdict(self.layout),
+            **{group: [*getattr(self, group)] for group in _GROUPS},
+        }
         with files.writing(fname, "log", header, overwrite) as file:
             masks = {"filled": self.filled}
-            for group in ("causes", "left"):
+            for group in _GROUPS:
                 numbered = enumerate(getattr(self, group).values())
                 masks |= {f"{group}/{number}": runs for number, runs in numbered}
             for name, runs in masks.items():
                 files.store(file, name, np.column_stack([runs.channel, runs.start, runs.stop]))
-            for name in ("errors", "selection", "unobserved", "deviations"):
+            for name in ("errors", "selection", "unobserved", "deviations", "rms"):
                 if getattr(self, name) is not None:
                     files.store(file, name, getattr(self, name))
             fits = file.create_group("fits", track_order=True)
@@ -291,7 +318,9 @@ def read_log(fname: str | os.PathLike) -> RepairLog:
     with files.reading(fname, "log") as (header, file):
 
         def masks(group: str) -> dict[str, Runs]:
-            return {name: _runs(file[f"{group}/{i}"]) for i, name in enumerate(header[group])}
+            return {
+                name: _runs(file[f"{group}/{i}"]) for i, name in enumerate(header.get(group, ()))
+            }
 
         return RepairLog(
             layout=Layout(**files.tuples(header["layout"])),
@@ -307,6 +336,9 @@ def read_log(fname: str | os.PathLike) -> RepairLog:
             unobserved=file["unobserved"][()],
             notes=tuple(header["notes"]),
             deviations=file["deviations"][()] if "deviations" in file else None,
+            rms=file["rms"][()] if "rms" in file else None,
+            suspects=tuple(header.get("suspects", ())),
+            estimators=masks("estimators"),
         )
 
 

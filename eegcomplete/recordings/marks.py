@@ -57,6 +57,20 @@ def epoch_onsets(epochs: mne.BaseEpochs) -> np.ndarray:
     return np.array([_LONG_AGO - found[0][0] for found in probe.get_annotations_per_epoch()])
 
 
+def distinct_share(inst: Recording, layout: Layout) -> float:
+    """Return the share of the samples that are no repeats of another epoch's."""
+    if not layout.epoch or not timed(inst):
+        return 1.0
+    span = layout.epoch / layout.sfreq
+    return float(np.diff(np.sort(epoch_onsets(inst)), append=np.inf).clip(max=span).mean() / span)
+
+
+def timed(epochs: mne.BaseEpochs) -> bool:
+    """Tell whether the events are times; those of Epochs made from an array are only numbers."""
+    events = np.sort(epochs.events[:, 0])
+    return bool(np.diff(events).max(initial=0) > 1 or events[-1] > len(events))
+
+
 def place(
     inst: Recording, layout: Layout, onset: np.ndarray, duration: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -102,7 +116,10 @@ def read_marks(
         return []
     roles = list(map(role, annotations.description, annotations.ch_names, named))
     wanted = np.flatnonzero([kind is not Role.EVENT for kind in roles])
-    where = place(inst, layout, annotations.onset[wanted] + shift, annotations.duration[wanted])
+    # EEGLAB puts a join half way between its two samples, which must round to the later one.
+    late = np.array([roles[index] is Role.JOIN for index in wanted]) / 4 / layout.sfreq
+    onset = annotations.onset[wanted] + shift + late
+    where = place(inst, layout, onset, annotations.duration[wanted])
     marks = []
     for index, start, stop in np.column_stack([wanted[where[0]], *where[1:]]).tolist():
         names = annotations.ch_names[index]

@@ -13,10 +13,15 @@ import h5py
 import mne
 import numpy as np
 
-from ..signals import learn
-from ..signals.prior import Prior
+from ..signals import pipeline
+from ..signals.fill.regression import Prior
+from ..signals.model.fit import SignalModel, simulated
+from ..signals.model.level import Level
+from ..signals.model.noise import SensorNoise
+from ..signals.model.sources import Sources
+from ..signals.outcome import Settings
 from ..signals.runs import Runs
-from ..signals.track import Settings, Track
+from ..signals.track import Track
 from . import files, options
 from .finding import DETECT, Search, Survey, opened, require_signal, survey
 from .layout import Recording
@@ -25,14 +30,16 @@ from .samples import Samples
 from .wording import counted, listing
 
 _RATES = 1e-4  # relative; files round a rate such as 999.412 Hz in different ways
+_TERMS: dict[str, Any] = {"sources": Sources, "level": Level, "noise": SensorNoise}
+_RENAMED = {"wander": "drift_variance", "excess": "variance_inflation"}  # since version 1
 
 
 @dataclass(frozen=True, eq=False)
-class Part:
-    """One electrode type's share of a model: its channels, their prior and their reference."""
+class TypeModel:
+    """What was learned of one electrode type: its channels, their signal and their reference."""
 
     names: tuple[str, ...]
-    prior: Prior
+    signal: SignalModel
     signature: Signature
 
 
@@ -46,13 +53,13 @@ class Model:
         The sampling rate.
     method : str
         The method that it was fitted for.
-    parts : dict of str to Part
+    parts : dict of str to TypeModel
         What was learned, by channel type.
     """
 
     sfreq: float
     method: str
-    parts: dict[str, Part]
+    parts: dict[str, TypeModel]
 
     @property
     def ch_names(self) -> list[str]:
@@ -62,7 +69,9 @@ class Model:
     @property
     def rank(self) -> dict[str, tuple[int, ...]]:
         """The ranks, by channel type."""
-        return {kind: tuple(map(int, part.prior.rank)) for kind, part in self.parts.items()}
+        return {
+            kind: tuple(map(int, part.signal.sources.rank)) for kind, part in self.parts.items()
+        }
 
     def save(self, fname: str | os.PathLike, *, overwrite: bool = False) -> None:
         """Write the model as HDF5, for :func:`read_model`. It appears whole or not at all."""
@@ -75,10 +84,14 @@ class Model:
         with files.writing(fname, "model", header, overwrite) as file:
             for kind, part in self.parts.items():
                 files.store(file, f"{kind}/covariance", part.signature.spread)
-                for name in _prior_fields():
-                    files.store(file, f"{kind}/prior/{name}", getattr(part.prior, name))
+                for term in _TERMS:
+                    values = getattr(part.signal, term)
+                    for field in fields(values):
+                        files.store(
+                            file, f"{kind}/{term}/{field.name}", getattr(values, field.name)
+                        )
 
-    def match(self, samples: Samples, found: Survey) -> dict[str, tuple[Prior, np.ndarray]]:
+    def match(self, samples: Samples, found: Survey) -> dict[str, Prior]:
         """Return each type's prior with its channels' rows, or refuse the recording."""
         layout, matched = samples.layout, {}
         if not np.isclose(layout.sfreq, self.sfreq, rtol=_RATES):
@@ -96,7 +109,7 @@ class Model:
                     f"The model does not fit this recording: {reason}. Fit and repair runs as they "
                     "were recorded, before any referencing."
                 )
-            matched[kind] = part.prior, rows
+            matched[kind] = part.signal.sources, rows
         if not matched:
             raise ValueError(
                 f"The model's channels ({listing(self.ch_names, 4)}) match none of this "
@@ -163,7 +176,7 @@ def fit(
     return Model(rates[0], method, parts)
 
 
-def _learn(runs: list[tuple[Samples, Survey]], kind: str, settings: Settings) -> Part | None:
+def _learn(runs: list[tuple[Samples, Survey]], kind: str, settings: Settings) -> TypeModel | None:
     signatures = [Signature.of(samples, found, kind) for samples, found in runs]
     for one, other in combinations(signatures, 2):
         if reason := one.conflict(other):
@@ -179,9 +192,9 @@ def _learn(runs: list[tuple[Samples, Survey]], kind: str, settings: Settings) ->
     ]
     if all(track.missing.length.sum() == len(names) * track.n_times for track in tracks):
         return None
-    prior, rows = learn.fit(tracks, settings)
+    signal, rows = pipeline.learn(tracks, settings)
     signature = max(signatures, key=lambda mark: len(mark.names))
-    return Part(tuple(names[row] for row in rows), prior, signature) if len(rows) else None
+    return TypeModel(tuple(names[row] for row in rows), signal, signature)
 
 
 def _spread_out(track: Track, rows: np.ndarray, n_channels: int) -> Track:
@@ -220,11 +233,15 @@ def read_model(fname: str | os.PathLike) -> Model:
         return Model(header["sfreq"], header["method"], parts)
 
 
-def _part(entry: dict[str, Any], group: h5py.Group) -> Part:
-    prior = Prior(**{name: group[f"prior/{name}"][()] for name in _prior_fields()})
+def _part(entry: dict[str, Any], group: h5py.Group) -> TypeModel:
     signature = Signature(**files.tuples(entry["reference"]), spread=group["covariance"][()])
-    return Part(tuple(entry["names"]), prior, signature)
-
-
-def _prior_fields() -> list[str]:
-    return [field.name for field in fields(Prior) if field.init]
+    if group.file.attrs["version"] == 1:
+        # Version 1 holds the sources alone, which imply the other terms.
+        stored = {_RENAMED.get(name, name): item[()] for name, item in group["prior"].items()}
+        sources = Sources(**stored, projector=np.eye(len(entry["names"])))
+        return TypeModel(tuple(entry["names"]), simulated(sources), signature)
+    terms = {
+        term: kind(**{field.name: group[f"{term}/{field.name}"][()] for field in fields(kind)})
+        for term, kind in _TERMS.items()
+    }
+    return TypeModel(tuple(entry["names"]), SignalModel(**terms), signature)

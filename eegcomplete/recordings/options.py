@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ..signals.track import Settings
+from ..signals.outcome import Settings
 
 
 def checked(

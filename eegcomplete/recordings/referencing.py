@@ -8,7 +8,7 @@ import mne
 import numpy as np
 from mne.io.constants import FIFF
 
-from ..signals import reference
+from ..signals.detect import reference
 from ..signals.runs import Runs
 from .finding import Survey
 from .samples import Samples

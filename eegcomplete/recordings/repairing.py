@@ -10,10 +10,11 @@ import mne
 import numpy as np
 
 from .. import __version__
-from ..signals.bridge import bridge_track
-from ..signals.mend import mend
+from ..signals.fill.bridge import bridge_track
+from ..signals.outcome import Outcome, Settings
+from ..signals.pipeline import mend
 from ..signals.runs import Runs, expand
-from ..signals.track import Outcome, Settings, Track
+from ..signals.track import Track
 from . import options, touchup, verdict, wording
 from .finding import DETECT, Search, Survey, opened, require_signal, survey
 from .layout import Recording
@@ -48,7 +49,8 @@ def repair(
 ) -> tuple[Recording, RepairLog]:
     """Repair bad channels and dropouts by tensor completion.
 
-    Measured samples come back bit for bit. What was repaired loses its bad mark. The rest stays
+    Samples that are not missing come back bit for bit.
+    What was repaired loses its bad mark. The rest stays
     bad, and one ``RuntimeWarning`` says why: a channel is in ``info["bads"]``, a span of Raw is
     annotated ``BAD_unrepaired``, an epoch is dropped. Repair before filtering and referencing.
 
@@ -57,9 +59,10 @@ def repair(
     inst : Raw, Epochs or Evoked
         The recording. Its ``info["bads"]``, NaN, acquisition skips and ``BAD_`` annotations that
         name channels count as missing.
-    missing : array of bool, list, Annotations or autoreject.RejectLog, optional
+    missing : array of bool, list, Annotations, Faults or autoreject.RejectLog, optional
         Further damage: a mask shaped like the data of all channels, in which True means lost;
-        channel names; or Annotations. For Epochs also an (epochs, channels) mask, a list of
+        channel names; Annotations; or the result of :func:`find_faults`.
+        For Epochs also an (epochs, channels) mask, a list of
         channel names for each epoch, or a RejectLog.
     picks : str, list or slice, optional
         The channels to repair and learn from, as in MNE but with bad ones included. By default,
@@ -71,8 +74,9 @@ def repair(
         "auto" estimates it from the observed samples.
     model : Model, optional
         What :func:`fit` learned from other runs of the sitting, for channels that are dead here.
-    detect : list of {"nan", "flat", "rail", "glitch"}
-        What to look for in the samples. NaN and inf are missing in any case.
+    detect : "all", or list of {"nan", "flat", "rail", "glitch"}
+        What to look for in the samples. NaN and inf are missing in any case. "all" adds the
+        electrode faults of :func:`find_faults`, so that an unmarked recording needs no marks.
     annotations : list of str
         Descriptions of further annotations to repair.
     events : ndarray, shape (n_events, 3), optional
@@ -168,7 +172,7 @@ def _fill(
     ranks = {kind: options.checked_rank(rank, settings.method, kind) for kind in found.groups}
     priors = model.match(samples, found) if model else {}
     faulty = faulty_references(samples, found)
-    touchup.blank(samples, found.caused_by("dropout", "flat"))
+    touchup.blank(samples, found.caused_by("dropout", "flat", "padding"))
     outcomes = {}
     for kind, rows in found.groups.items():
         track, other = _withheld(
@@ -202,11 +206,19 @@ def _gather(
     layout, parts = samples.layout, list(outcomes.values())
     refused = layout.whole(faulty)
     left = {verdict.FAULTY_REFERENCE: refused}
-    fills, fits, rebuilt = [], {}, []
+    fills, fits, rebuilt, rms = [], {}, [], np.full(layout.n_channels, np.nan)
+    estimators: dict[str, Runs] = {}
+    suspects = list(found.suspects)
     for kind, part in outcomes.items():
         rows = found.groups[kind]
         fills.append(part.repaired.put(rows))
         rebuilt += rows[part.rebuilt].tolist()
+        rms[rows] = part.rms
+        suspects += rows[part.suspects].tolist()
+        for note, named in part.notes:
+            found.notes.append(note.replace("{}", wording.listing(layout.names(rows[named]))))
+        for name, runs in part.estimators.items():
+            estimators[str(name)] = estimators.get(name, Runs()) | runs.put(rows)
         for reason, runs in part.unrepaired.items():
             left[str(reason)] = left.get(reason, Runs()) | (runs.put(rows) - refused)
         ranks = tuple(map(int, part.rank)), int(part.data_rank)
@@ -227,6 +239,9 @@ def _gather(
         fits=fits,
         rebuilt=layout.names(sorted(rebuilt)),
         deviations=deviations,
+        rms=rms,
+        suspects=layout.names(sorted(set(suspects))),
+        estimators=estimators,
     )
 
 
@@ -234,8 +249,8 @@ def _settle(samples: Samples, found: Survey, log: RepairLog, settings: Settings)
     """Leave the recording's bookkeeping true, and complete the log."""
     inst, layout = samples.inst, samples.layout
     marked = verdict.decide(layout, found, log.unfilled)
-    unobserved = verdict.unobserved_latencies(layout, found, log.filled)
-    notes = verdict.explain(layout, log.left, marked, settings) + found.notes
+    unobserved, conditions = verdict.unobserved_latencies(layout, found, log.filled)
+    notes = verdict.explain(samples, log, marked) + found.notes
     if len(loose := np.unique((found.caused_by("rail") & marked.spans).channel)):
         notes.append(
             f"At the rail beyond repair: {wording.listing(layout.names(loose))}. If the electrode "
@@ -243,10 +258,12 @@ def _settle(samples: Samples, found: Survey, log: RepairLog, settings: Settings)
             'add it to info["bads"].'
         )
     if len(unobserved):
+        of = f" of {wording.listing(conditions)}" if conditions else ""
         notes.append(
-            f"No epoch observed {wording.counted(len(unobserved), 'sample')} from "
+            f"No epoch{of} observed {wording.counted(len(unobserved), 'sample')} from "
             f"{unobserved[0]:.4g} to {unobserved[-1]:.4g} s. They were filled from the times "
-            "around them, so do not measure an evoked response there."
+            f"around them{' and from other conditions' * bool(of)}, so do not measure an evoked "
+            "response there."
         )
     if not all(fit.converged for fit in log.fits.values()):
         notes.append("The solver stopped short of its tolerance. Check the fills with validate.")

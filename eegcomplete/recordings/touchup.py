@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from ..signals.baseline import has_baseline, keep_baseline
-from ..signals.rails import Rail
+from ..signals.detect.rails import Rail
+from ..signals.fill.baseline import has_baseline, keep_baseline
 from ..signals.runs import Runs
 from .samples import Samples
 

@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
+from ..signals.outcome import Reason
 from ..signals.runs import Runs
-from ..signals.track import Reason, Settings
-from .channels import AUXILIARY, ELECTRODES
+from .channels import AUXILIARY, ELECTRODES, placeable, positions
 from .finding import Survey
 from .layout import Layout
+from .log import RepairLog
 from .marks import UNREPAIRED, Editor, Role
 from .referencing import extend_projectors
 from .samples import Samples
@@ -19,22 +21,10 @@ from .wording import counted, listing
 FAULTY_REFERENCE = "faulty reference"
 
 _BRAIN = (*ELECTRODES, "mag", "grad", "csd", "hbo", "hbr", "fnirs_od", "fnirs_cw_amplitude")
-_ADVICE = {
-    Reason.LONG_GAP: "over three quarters of the channels were lost for longer than "
-    "max_gap={max_gap:g} s. Leave these stretches out, or raise max_gap",
-    Reason.UNKNOWN_CHANNEL: "there is too little good data to learn from. Give electrode "
-    "positions with set_montage, or pass model=eegcomplete.fit(another_run)",
-    Reason.HIGH_ERROR: "the expected error is over max_error={max_error}. Leave these out, pass "
-    "model= from another run, or set max_error=None to keep every fill",
-    Reason.UNOBSERVED_SLICE: "low rank alone cannot fill what was never observed. Leave out "
-    "prior=False",
-    FAULTY_REFERENCE: "it was used as the reference, so every channel carries its fault. Repair "
-    "before referencing, or choose another reference first",
-}
 
 
 @dataclass(frozen=True, eq=False)
-class Verdict:
+class Marking:
     """How the unrepaired is marked.
 
     Attributes
@@ -52,7 +42,7 @@ class Verdict:
     dropped: np.ndarray
 
 
-def decide(layout: Layout, found: Survey, left: Runs) -> Verdict:
+def decide(layout: Layout, found: Survey, left: Runs) -> Marking:
     """Choose between marking channels and marking time, so that the most data stay usable."""
     given_up = layout.epochs(0, found.rejected)
     total = layout.n_times - given_up.length.sum()
@@ -73,10 +63,10 @@ def decide(layout: Layout, found: Survey, left: Runs) -> Verdict:
     whole = np.sort(np.concatenate(bads))
     spans = left - layout.whole(whole)
     dropped = np.unique(layout.pieces(spans)[1]) if layout.epoch else np.empty(0, int)
-    return Verdict(whole, spans, dropped)
+    return Marking(whole, spans, dropped)
 
 
-def mark(samples: Samples, found: Survey, verdict: Verdict) -> list[str]:
+def mark(samples: Samples, found: Survey, verdict: Marking) -> list[str]:
     """Bring bad channels, annotations, projectors and epochs up to date; return notes."""
     inst, layout = samples.inst, samples.layout
     treated, stay = set(layout.names(found.rows)), layout.names(verdict.bads)
@@ -99,13 +89,13 @@ def mark(samples: Samples, found: Survey, verdict: Verdict) -> list[str]:
     return notes
 
 
-def _annotate(samples: Samples, found: Survey, verdict: Verdict) -> list[str]:
+def _annotate(samples: Samples, found: Survey, verdict: Marking) -> list[str]:
     layout, annotations = samples.layout, samples.inst.annotations
     idle = np.array(found.zero + found.stepped, int)
     others = np.setdiff1d(np.arange(layout.n_channels), np.r_[found.rows, idle])
     others = others[~np.isin(layout.names(others), samples.inst.info["bads"])]
     types = np.array(layout.ch_types)[others]
-    flat = found.caused_by("flat", "rail").shared()
+    flat = found.caused_by("flat", "rail", "padding").shared()
     editor = Editor(layout, found.rows, idle, others[np.isin(types, _BRAIN)], verdict.spans, flat)
     editor.apply(annotations, found.marks)
     auxiliary = others[np.isin(types, AUXILIARY)]
@@ -117,16 +107,14 @@ def _annotate(samples: Samples, found: Survey, verdict: Verdict) -> list[str]:
     return []
 
 
-def explain(
-    layout: Layout, left: dict[str, Runs], verdict: Verdict, settings: Settings
-) -> list[str]:
+def explain(samples: Samples, log: RepairLog, verdict: Marking) -> list[str]:
     """Say for each reason what stays bad, how it is marked, and what to do."""
-    notes = []
-    for reason, runs in left.items():
+    layout, notes = samples.layout, []
+    for reason, runs in log.left.items():
         marked = []
         if len(whole := np.intersect1d(runs.channel, verdict.bads)):
             marked.append(f'{listing(layout.names(whole))} in info["bads"]')
-        if spans := runs & verdict.spans:
+        if spans := (runs & verdict.spans) - log.causes.get("padding", Runs()):
             where = listing(layout.names(np.unique(spans.channel)), 4)
             if layout.epoch:
                 number = counted(len(np.unique(layout.pieces(spans)[1])), "epoch")
@@ -135,17 +123,56 @@ def explain(
                 seconds = spans.shared().length.sum() / layout.sfreq
                 marked.append(f"{seconds:.3g} s annotated {UNREPAIRED} in {where}")
         if marked:
-            advice = _ADVICE[reason].format(max_gap=settings.max_gap, max_error=settings.max_error)
+            advice = _advice(reason, runs, samples, log.settings)
             notes.append(f"Not repaired ({'; '.join(marked)}): {advice}.")
     return notes
 
 
-def unobserved_latencies(layout: Layout, found: Survey, filled: Runs) -> np.ndarray:
-    """Return the times that were filled although no channel of a type saw them in any epoch."""
+def _advice(reason: str, runs: Runs, samples: Samples, settings: dict[str, Any]) -> str:
+    """Return the cause, and only those remedies that are not yet in use and would help."""
+    layout, limit = samples.layout, settings["max_error"]
+    dead = runs.count(layout.n_channels) > layout.n_times / 2
+    model = ["pass model=eegcomplete.fit(a run in which it works)"] * (not settings["model"])
+    if reason == Reason.LONG_GAP:
+        return (
+            "over three quarters of the channels were lost for longer than "
+            f"max_gap={settings['max_gap']:g} s, and EEG cannot be predicted that far. Leave these "
+            f"stretches out, or raise max_gap{' and set max_error=None' * (limit is not None)}"
+        )
+    if reason == Reason.HIGH_ERROR:
+        remedies = ["Leave these out", *model * bool(dead.any()), "set max_error=None to keep them"]
+        return f"the expected error is over max_error={limit}. {', or '.join(remedies)}"
+    if reason == Reason.UNKNOWN_CHANNEL:
+        unplaced = np.isnan(positions(samples.inst.info)[:, 0]) & placeable(samples.inst.info)
+        montage = ["give positions with set_montage"] * bool(unplaced[runs.channel].any())
+        remedy = ", or ".join(montage + (model or ["fit the model on a run in which it works"]))
+        return f"there is too little good data to learn from. {remedy[0].upper()}{remedy[1:]}"
+    if reason == Reason.UNOBSERVED_SLICE:
+        return "low rank alone cannot fill what was never observed. Leave out prior=False"
+    return (
+        "it was used as the reference, so every channel carries its fault. Repair before "
+        "referencing, or choose another reference first"
+    )
+
+
+def unobserved_latencies(
+    layout: Layout, found: Survey, filled: Runs
+) -> tuple[np.ndarray, list[str]]:
+    """Return the times that were filled although no epoch of some condition saw them.
+
+    Also returns those conditions; none if no epoch at all did. One trial is no condition.
+    """
     if not layout.epoch or layout.shape[0] < 2:
-        return np.empty(0)
-    never = np.zeros(layout.epoch, bool)
+        return np.empty(0), []
+    names = np.array(layout.conditions)
+    conditions: dict[str, np.ndarray] = {}
+    groups = {"": names == names} | {str(name): names == name for name in np.unique(names)}
     for rows in found.groups.values():
         gaps = layout.by_epoch(found.missing.take(rows).shared(len(rows)))
-        never |= gaps.all(axis=0) & layout.by_epoch(filled.take(rows).shared()).any(axis=0)
-    return np.flatnonzero(never) / layout.sfreq + layout.tmin
+        done = layout.by_epoch(filled.take(rows).shared())
+        for name, epochs in groups.items():
+            never = gaps[epochs].all(axis=0) & done[epochs].any(axis=0) & (epochs.sum() > 1)
+            conditions[name] = never | conditions.get(name, False)
+    only = [name for name, never in conditions.items() if (never & ~conditions[""]).any()]
+    times = np.flatnonzero(np.any(list(conditions.values()), axis=0))
+    return times / layout.sfreq + layout.tmin, only

@@ -17,6 +17,10 @@ _ALGORITHMS = {
     "tucker": "Tucker completion by conjugate gradients",
     "tt": "tensor-train completion by weighted optimisation",
 }
+_SUSPECTS = (
+    '. Mark them, or repair with detect="all"',
+    ". Look at them; they were left as they are",
+)
 
 
 def listing(names: Iterable[object], most: int = 8) -> str:
@@ -32,8 +36,9 @@ def counted(number: int, noun: str) -> str:
 
 def headline(log: RepairLog) -> str:
     """Say in one line how much was repaired and how much stays bad."""
+    faulty = f"{listing(log.suspects, 4)} look{'s' * (len(log.suspects) == 1)} faulty"
     if not log.causes:
-        return "nothing was missing"
+        return f"nothing was marked, but {faulty}" if log.suspects else "nothing was missing"
     left = log.unfilled
     channels = counted(len(log.expected_error), "channel")
     said = f"repaired {_share(log, log.filled)} of the samples, in {channels}"
@@ -116,6 +121,8 @@ def _facts(log: RepairLog) -> list[tuple[str, str]]:
         "Expected error": _errors(log),
         "Unrepaired": _shares(log, log.left),
         "Bad channels": listing(log.bads),
+        "Suspects": listing(log.suspects)
+        + _SUSPECTS[log.settings["detect"] == ("all",)] * bool(log.suspects),
     }
     if log.selection is not None:
         facts["Epochs kept"] = f"{len(log.selection)} of {log.layout.shape[0]}"
@@ -152,4 +159,9 @@ def _errors(log: RepairLog) -> str:
     worst = max(errors, key=errors.__getitem__)
     median = np.median(list(errors.values()))
     usual = f"{median:.2f} for the median channel and at most " if len(errors) > 1 else ""
-    return f"{usual}{errors[worst]:.2f} ({worst})"
+    said, absolute = f"{usual}{errors[worst]:.2f} ({worst})", log.expected_error_uv
+    if log.rms is None:
+        return said
+    largest = max(absolute, key=absolute.__getitem__)
+    usual = f"{np.median(list(absolute.values())):.3g} µV and at most " if len(errors) > 1 else ""
+    return f"{said}, or {usual}{absolute[largest]:.3g} µV" + f" ({largest})" * (len(errors) > 1)

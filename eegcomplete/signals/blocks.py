@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import groupby, pairwise
 
 import numpy as np
 
-from .runs import Runs, expand
+from .runs import Pieces, Runs, expand
 from .track import Track
 
 _VALUES = 1 << 20
@@ -30,6 +31,12 @@ class Block:
     spans: np.ndarray
     late: bool = False
 
+    @classmethod
+    def of(cls, lengths: np.ndarray) -> Block:
+        """Return the block of an array whose stretches have these lengths."""
+        stop = np.cumsum(lengths)
+        return cls(np.column_stack([stop - lengths, stop - lengths, stop, stop]))
+
     @property
     def lengths(self) -> np.ndarray:
         """The length of each stretch."""
@@ -40,7 +47,7 @@ class Block:
         """The first column of each stretch."""
         return np.cumsum(self.lengths) - self.lengths
 
-    @property
+    @cached_property
     def times(self) -> np.ndarray:
         """The time of each column."""
         return expand(self.spans[:, 0], self.lengths)
@@ -53,27 +60,32 @@ class Block:
 
     def read(self, track: Track) -> np.ndarray:
         """Return the (channels, columns) samples."""
-        return _side_by_side([track.read(start, stop) for start, stop in self._reads()])
+        return _side_by_side([track.read(start, stop) for start, stop, _ in self.reads()])
 
     def mask(self, runs: Runs, n_channels: int) -> np.ndarray:
         """Return the (channels, columns) mask of ``runs``."""
-        return _side_by_side([runs.to_mask(n_channels, *read) for read in self._reads()])
+        return _side_by_side([runs.to_mask(n_channels, *read[:2]) for read in self.reads()])
 
-    def write(self, track: Track, data: np.ndarray, changed: np.ndarray, rows: np.ndarray) -> None:
-        """Store the rows of ``data`` that have a change; they are the track's ``rows``."""
-        for start, stop in self._reads(1, 2):
-            span = np.searchsorted(self.spans[:, 0], start, "right") - 1
-            first = self.offsets[span] + start - self.spans[span, 0]
-            columns = slice(first, first + stop - start)
-            some = np.flatnonzero(changed[:, columns].any(1))
-            if len(some):
-                whole = len(some) == len(data)
-                track.write(rows[some], start, data[:, columns] if whole else data[some, columns])
+    def in_track(self, pieces: Pieces) -> Runs:
+        """Return pieces of the columns, none of which crosses a border, in the track's time."""
+        first = self.times[pieces.start]
+        return Runs.of(pieces.channel, first, first + pieces.length)
 
-    def _reads(self, first: int = 0, last: int = 3) -> list[list[int]]:
-        """Return the spans with neighbours joined, as each call to the track has its cost."""
+    def write(self, track: Track, data: np.ndarray, changed: np.ndarray) -> None:
+        """Store the part to be written, for the channels that have a change in it."""
+        for start, stop, column in self.reads(1, 2):
+            columns = slice(column, column + stop - start)
+            rows = np.flatnonzero(changed[:, columns].any(1))
+            track.write(
+                rows, start, data[:, columns] if len(rows) == len(data) else data[rows, columns]
+            )
+
+    def reads(self, first: int = 0, last: int = 3) -> list[list[int]]:
+        """Return start, stop and first column of the spans, joining neighbours to save calls."""
         joined = Runs.of(0, self.spans[:, first], self.spans[:, last])
-        return np.column_stack([joined.start, joined.stop]).tolist()
+        span = np.searchsorted(self.spans[:, 0], joined.start, "right") - 1
+        column = self.offsets[span] + joined.start - self.spans[span, 0]
+        return np.column_stack([joined.start, joined.stop, column]).tolist()
 
 
 def plan(track: Track, times: Runs, gaps: Runs) -> list[Block]:

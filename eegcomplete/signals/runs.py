@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -14,6 +16,27 @@ _ROW = 1 << 42
 def expand(start: np.ndarray, length: np.ndarray) -> np.ndarray:
     """Concatenate ``arange(start[i], start[i] + length[i])`` over all i."""
     return np.repeat(start - np.cumsum(length) + length, length) + np.arange(length.sum())
+
+
+class Pieces(NamedTuple):
+    """Half-open spans by channel then time that, unlike `Runs`, may touch."""
+
+    channel: np.ndarray
+    start: np.ndarray
+    stop: np.ndarray
+
+    @property
+    def length(self) -> np.ndarray:
+        """Each piece's number of samples."""
+        return self.stop - self.start
+
+    def select(self, keep: np.ndarray) -> Pieces:
+        """Return some of the pieces."""
+        return Pieces(self.channel[keep], self.start[keep], self.stop[keep])
+
+    def places(self, width: int) -> np.ndarray:
+        """Return their samples' flat indices in a (channels, width) array."""
+        return expand(self.channel * width + self.start, self.length)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -85,25 +108,38 @@ class Runs:
         before = np.r_[0, np.cumsum(self.length)][begun] - ahead
         return before[1] - before[0]
 
-    def cut(self, breaks: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Return the channel, start and stop of the pieces between the sorted times ``breaks``."""
+    def cut(self, breaks: np.ndarray) -> Pieces:
+        """Return the pieces between the sorted times ``breaks``."""
         first = np.searchsorted(breaks, self.start, "right")
         number = np.searchsorted(breaks, self.stop) - first + 1
         borders, piece = np.r_[0, breaks, _ROW].astype(np.int64), expand(first, number)
         start = np.maximum(self.start.repeat(number), borders[piece])
         stop = np.minimum(self.stop.repeat(number), borders[piece + 1])
-        return self.channel.repeat(number), start, stop
+        return Pieces(self.channel.repeat(number), start, stop)
+
+    def within(self, n_channels: int, start: int, stop: int) -> tuple[np.ndarray, ...]:
+        """Return index, channel, start and stop of the runs in a window, cut to it.
+
+        The cost follows the window alone.
+        """
+        rows = np.arange(n_channels)
+        keys, base = self._keys.ravel(), rows * _ROW
+        first = np.searchsorted(keys, base + start, "right") // 2
+        number = ((np.searchsorted(keys, base + stop) + 1) // 2 - first).clip(0)
+        index, row = expand(first, number), np.repeat(rows, number)
+        return index, row, *(self._keys[index].T - base[row]).clip(start, stop)
 
     def to_mask(self, n_channels: int, start: int, stop: int) -> np.ndarray:
         """Return the (channels, stop - start) mask, at a cost that follows the window alone."""
-        rows, width = np.arange(n_channels), stop - start
-        keys, base = self._keys.ravel(), rows * _ROW + start
-        first = np.searchsorted(keys, base, "right") // 2
-        number = (np.searchsorted(keys, base + width) + 1) // 2 - first
-        row = np.repeat(rows, number.clip(0))[:, None]
-        ends = (self._keys[expand(first, number.clip(0))] - base[row]).clip(0, width) + row * width
-        lengths = np.diff(ends.ravel(), prepend=0, append=n_channels * width)
+        (_, row, *ends), width = self.within(n_channels, start, stop), stop - start
+        places = (np.array(ends) - start + row * width).T.ravel()
+        lengths = np.diff(places, prepend=0, append=n_channels * width)
         return np.repeat(np.arange(len(lengths)) % 2 == 1, lengths).reshape(n_channels, width)
+
+    @cached_property
+    def origins(self) -> np.ndarray:
+        """For each run, what turns a time into a place among all samples, run after run."""
+        return np.cumsum(self.length) - self.stop
 
     def locate(self, channel: ArrayLike, time: ArrayLike) -> np.ndarray:
         """Return the index of the run that holds each sample, or -1."""

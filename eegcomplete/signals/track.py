@@ -1,15 +1,16 @@
-"""What the signal layer is given, and what it gives back."""
+"""What the signal layer is given: the channels of one type, with their masks."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from enum import StrEnum
 from functools import cached_property
 
 import numpy as np
 
 from .runs import Runs
+
+BRIEF = 0.1  # seconds; a loss up to this long is filled mostly from time, a longer one from space
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,6 +40,8 @@ class Track:
         Samples that do not continue the one before: joins, and the start of each later epoch.
     epoch : int or None
         The length of an epoch.
+    distinct : float
+        The share of the samples that are no repeats; below 1 where epochs overlap.
     """
 
     read: Callable[[int, int], np.ndarray]
@@ -51,6 +54,7 @@ class Track:
     avoid: Runs = field(default_factory=Runs)
     breaks: np.ndarray = field(default_factory=lambda: np.empty(0, np.int64))
     epoch: int | None = None
+    distinct: float = 1.0
 
     @property
     def n_channels(self) -> int:
@@ -84,65 +88,13 @@ class Track:
         """Return a duration in samples, at least one."""
         return max(1, round(seconds * self.sfreq))
 
-
-@dataclass(frozen=True)
-class Settings:
-    """How to fill: the options of the same names in :func:`eegcomplete.repair`."""
-
-    method: str = "tucker"
-    rank: str | tuple[int, ...] = "auto"
-    prior: bool = True
-    max_gap: float = 0.1
-    max_error: float | None = 0.9
-    fill: str = "mean"
-    uncertainty: bool = False
-    random_state: int = 0
+    def long_gaps(self, max_gap: float) -> Runs:
+        """Return the times, on channel 0, when the channels are `mostly_lost` for too long."""
+        _, start, stop = mostly_lost(self.missing, self.n_channels).cut(self.breaks)
+        long = stop - start > max_gap * self.sfreq + 1e-6
+        return Runs.of(0, start[long], stop[long])
 
 
-class Reason(StrEnum):
-    """Why samples could not be repaired."""
-
-    LONG_GAP = "long gap"  # over three quarters of the channels lost for longer than max_gap
-    UNKNOWN_CHANNEL = "unknown channel"  # too little good data, no position and no model
-    HIGH_ERROR = "high error"  # the expected error is over max_error
-    UNOBSERVED_SLICE = "unobserved slice"  # prior=False: low rank has nothing to go by
-
-
-@dataclass(frozen=True, eq=False)
-class Outcome:
-    """What became of a track's missing samples. All are finite now; the unrepaired are bridged.
-
-    Attributes
-    ----------
-    repaired : Runs
-        The samples that were filled.
-    error : ndarray, shape (len(repaired),)
-        Each repaired run's expected error, relative to its channel's RMS, from 1 to 40 Hz.
-    unrepaired : dict of Reason to Runs
-        The other missing samples. No value is empty.
-    std : ndarray or None
-        On request, the standard deviation of each repaired sample, run after run.
-    rank : tuple of int
-        The n-rank of the channel x time x segment tensor, or its TT-ranks.
-    data_rank : int
-        The number of independent channels, not counting rebuilt or wholly unrepaired ones.
-    rebuilt : ndarray
-        The channels that were computed from others throughout.
-    component_power : ndarray
-        Each spatial component's share of the variance, largest first.
-    history : ndarray
-        The solver's relative residual at each iteration, in the block that took the longest.
-    converged : bool
-        Whether every block reached its tolerance.
-    """
-
-    repaired: Runs
-    error: np.ndarray
-    unrepaired: dict[Reason, Runs]
-    std: np.ndarray | None
-    rank: tuple[int, ...]
-    data_rank: int
-    rebuilt: np.ndarray
-    component_power: np.ndarray
-    history: np.ndarray
-    converged: bool
+def mostly_lost(runs: Runs, n_channels: int) -> Runs:
+    """Return the times, on channel 0, when over three quarters of the channels are in ``runs``."""
+    return runs.shared(3 * n_channels // 4 + 1)

@@ -121,7 +121,7 @@ def test_wrong_files_are_named_as_such(case, tmp_path):
     with pytest.raises(ValueError, match=r"not an eegcomplete model \(found: eegcomplete log"):
         read_model(path)
     with h5py.File(path, "r+") as file:
-        file.attrs["version"] = 2
+        file.attrs["version"] = 3
     with pytest.raises(ValueError, match=r"newer.*Upgrade"):
         read_log(path)
     for content in (whole[: len(whole) // 2], b"", b"channel,onset\n"):

@@ -45,7 +45,7 @@ def test_openbci_packets(error):
     whole = datasets.load("openbci")
     lost = np.add.outer(np.arange(500, 22000, 700), np.arange(4)).ravel()
     raw = mne.io.RawArray(np.delete(whole.get_data(), lost, axis=1), whole.info)
-    repaired, log = repair(insert_gaps(raw, counter="counter"))
+    repaired, log = repair(insert_gaps(raw, counter="counter"), max_error=None)
     assert_array_equal(np.flatnonzero(log.repaired.any(0)), lost)
     assert error(repaired, whole, log.repaired) < 0.05
 

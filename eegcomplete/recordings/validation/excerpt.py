@@ -7,10 +7,10 @@ from dataclasses import replace
 import mne
 import numpy as np
 
-from ...signals.reach import known_channels, long_gaps
+from ...signals.model.sample import known_channels
 from ...signals.runs import Runs
 from ...signals.track import Track
-from ..marks import epoch_onsets
+from ..marks import epoch_onsets, timed
 
 _VALUES = 1 << 24  # the most in an excerpt, unless that would leave under _BRIEFEST seconds
 _BRIEFEST = 10.0
@@ -19,9 +19,8 @@ _STRETCHES = 4  # of a long Raw
 
 def apart(epochs: mne.BaseEpochs) -> np.ndarray:
     """Return as many epochs as possible that share no sample, so that none is hidden in vain."""
-    events = np.sort(epochs.events[:, 0])
-    if np.diff(events).max(initial=0) <= 1 and events[-1] <= len(events):
-        return np.arange(len(events))  # made from an array: the events are numbers, not times
+    if not timed(epochs):
+        return np.arange(len(epochs))
     onsets = epoch_onsets(epochs)
     span = (len(epochs.times) - 0.5) / epochs.info["sfreq"]
     kept, free = [], -np.inf
@@ -34,7 +33,7 @@ def apart(epochs: mne.BaseEpochs) -> np.ndarray:
 
 def beyond_repair(track: Track, max_gap: float) -> Runs:
     """Return the times, on channel 0, at which too much is lost for too long."""
-    return long_gaps(track.take(np.flatnonzero(known_channels(track))), max_gap)
+    return track.take(np.flatnonzero(known_channels(track))).long_gaps(max_gap)
 
 
 def excerpt(track: Track, seconds: float, epochs: np.ndarray | None) -> Track:

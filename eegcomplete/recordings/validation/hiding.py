@@ -7,11 +7,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from ...signals.damage import draw_damage
-from ...signals.reach import known_channels, mostly_lost
+from ...signals.model.sample import known_channels
 from ...signals.runs import Runs
-from ...signals.track import Track
+from ...signals.track import BRIEF, Track, mostly_lost
 
-BRIEF = 0.1  # seconds; a longer loss is a span
 _LASTING = 0.25  # the share of the recording from which a span is a dying electrode
 # The real damage stays, so little is added to it: more would make the repair look worse than it is.
 _ADDED = {"spans": 0.05, "packets": 0.05, "scattered": 0.02}  # shares of the good samples

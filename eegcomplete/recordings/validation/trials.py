@@ -11,25 +11,26 @@ from typing import Any
 import mne
 import numpy as np
 
-from ...signals.bridge import bridge
 from ...signals.damage import KINDS
-from ...signals.mend import mend
-from ...signals.reach import known_channels
+from ...signals.fill.bridge import bridge
+from ...signals.model.sample import known_channels
+from ...signals.outcome import Outcome, Reason, Settings
+from ...signals.pipeline import mend
 from ...signals.runs import Runs
-from ...signals.track import Outcome, Reason, Settings, Track
+from ...signals.track import BRIEF, Track
 from .. import classical, options
 from ..finding import DETECT, Search, opened, require_signal, survey
 from ..layout import Layout, Recording
 from ..progress import progress
 from ..wording import counted
 from .excerpt import apart, beyond_repair, excerpt, holding
-from .hiding import BRIEF, Pattern, own_patterns
+from .hiding import Pattern, own_patterns
 from .result import Score, Validation
 from .scoring import BANDS, Scorer, Tally, median
 
 _USUAL = ("spans", "packets", "dead")
 _TOO_FEW = "too few samples are good and outside BAD_ annotations"
-_WHY_NOT = {
+_WHY_NOT: dict[str, str] = {
     Reason.LONG_GAP: "too many channels would be lost for longer than max_gap",
     Reason.UNKNOWN_CHANNEL: "a channel without good data needs positions (set_montage) and three "
     "other channels",

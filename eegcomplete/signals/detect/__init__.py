@@ -1,0 +1,1 @@
+"""Finding damage: what the samples show, and what the model's residuals show."""

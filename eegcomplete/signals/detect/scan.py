@@ -1,0 +1,177 @@
+"""The one pass over all samples. Later tests read only the places that it points to."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cached_property, reduce
+
+import numpy as np
+
+from ..runs import Runs
+from ..threads import each
+
+HOLD = 0.2  # seconds of one value that no live electrode gives
+_FEWEST = 8  # equal samples; clean data in coarse steps has runs of up to 7
+_BLOCK = 1 << 18  # values, so that a block stays in the processor's cache
+
+
+@dataclass(frozen=True, eq=False)
+class Source:
+    """Channels to examine. ``read(rows, start, stop)`` returns a new float64 array.
+
+    Samples in ``hidden`` are known to be missing, and read as NaN so that they decide nothing.
+    """
+
+    read: Callable[[np.ndarray, int, int], np.ndarray]
+    n_channels: int
+    n_times: int
+    sfreq: float
+    hidden: Runs = field(default_factory=Runs)
+    breaks: np.ndarray = field(default_factory=lambda: np.empty(0, np.int64))
+
+    def block(self, start: int, stop: int, rows: np.ndarray | None = None) -> np.ndarray:
+        """Return samples of some or all channels."""
+        stop = min(stop, self.n_times)
+        rows = np.arange(self.n_channels) if rows is None else rows
+        values = self.read(rows, start, stop)
+        if self.hidden:
+            values[self.hidden.to_mask(self.n_channels, start, stop)[rows]] = np.nan
+        return values
+
+    def trace(self, row: int, start: int, stop: int) -> tuple[np.ndarray, np.ndarray]:
+        """Return the times and values of one channel's finite samples in a window."""
+        start = max(start, 0)
+        values = self.block(start, stop, np.array([row]))[0]
+        times = np.flatnonzero(np.isfinite(values))
+        return times + start, values[times]
+
+    def joined(self, times: np.ndarray) -> np.ndarray:
+        """Tell for each pair of successive times whether no break lies between them."""
+        return np.diff(np.searchsorted(self.breaks, times, "right")) == 0
+
+    @cached_property
+    def sample(self) -> np.ndarray:
+        """Evenly spread windows, as (channels, windows, times), with NaN for what is missing."""
+        width = min(128, self.n_times)
+        starts = np.linspace(0, self.n_times - width, min(32, self.n_times // width)).astype(int)
+        windows = np.stack([self.block(start, start + width) for start in starts], axis=1)
+        return np.where(np.isfinite(windows), windows, np.nan)
+
+
+@dataclass(frozen=True, eq=False)
+class Scan:
+    """What the pass saw.
+
+    Attributes
+    ----------
+    nonfinite : Runs
+        NaN and infinite samples, the hidden ones included.
+    silent : Runs
+        The times, on channel 0, at which every channel is exactly zero.
+    held : ndarray, shape (3, holds)
+        Channel, start and stop of each hold of one value. A long hold comes in overlapping parts.
+    levels : ndarray, shape (holds,)
+        The value of each hold.
+    cell : int
+        The samples in a cell, about a second.
+    low, high : ndarray, shape (channels, cells)
+        The extremes of each cell; NaN where it has no finite sample.
+    """
+
+    nonfinite: Runs
+    silent: Runs
+    held: np.ndarray
+    levels: np.ndarray
+    cell: int
+    low: np.ndarray
+    high: np.ndarray
+
+    def cells(self, runs: Runs) -> np.ndarray:
+        """Return the (channels, cells) mask of the cells that runs touch."""
+        touched = Runs.of(runs.channel, runs.start // self.cell, -(-runs.stop // self.cell))
+        return touched.to_mask(len(self.low), 0, self.low.shape[1])
+
+    def stretches(self, cells: np.ndarray) -> list[tuple[int, int]]:
+        """Return start and stop, in samples, of each run in one channel's mask of cells."""
+        ends = np.flatnonzero(np.diff(cells, prepend=False, append=False)) * self.cell
+        return list(zip(ends[::2].tolist(), ends[1::2].tolist(), strict=True))
+
+
+def scan(source: Source) -> Scan:
+    """Find non-finite samples, holds and the extremes of each cell."""
+    longest = np.diff(source.breaks, prepend=0, append=source.n_times).max()
+    hold = max(_FEWEST, min(int(HOLD * source.sfreq), longest))
+    cell = max(_FEWEST, min(round(source.sfreq), source.n_times // 8))
+    width = cell * max(4, _BLOCK // (source.n_channels * cell))
+
+    def examine(start: int) -> tuple:
+        # The overlap lets a hold that straddles two blocks show its length in the first.
+        values = source.block(start, start + width + 2 * hold)
+        own = values[:, :width]
+        finite = np.isfinite(own)
+        lost = Runs() if finite.all() else Runs.from_mask(~finite, start)
+        low, high = _extremes(own, cell)
+        if np.isinf(low).any() or np.isinf(high).any():
+            own[~finite] = np.nan
+            low, high = _extremes(own, cell)
+        rows = _may_hold(values, hold)
+        holds = [_holds(source, row, values[row], start, hold) for row in rows]
+        return (
+            lost,
+            _silent(own, start),
+            np.concatenate([np.empty((4, 0)), *holds], axis=1),
+            low,
+            high,
+        )
+
+    lost, silent, holds, low, high = zip(
+        *each(examine, range(0, source.n_times, width)), strict=True
+    )
+    table = np.concatenate(holds, axis=1)
+    held = table[:3].astype(np.int64)
+    return Scan(
+        Runs.union(*lost),
+        Runs.union(*silent),
+        held,
+        table[3],
+        cell,
+        np.hstack(low),
+        np.hstack(high),
+    )
+
+
+def _silent(values: np.ndarray, start: int) -> Runs:
+    """Return the times at which some channel is zero, and no other is anything else."""
+    probes = values[:: max(len(values) // 2, 1)]
+    times = np.flatnonzero(~(np.abs(probes) > 0).any(0))
+    columns = values[:, times]
+    times = times[~(np.abs(columns) > 0).any(0) & (columns == 0).any(0)] + start
+    return Runs.of(0, times, times + 1)
+
+
+def _extremes(values: np.ndarray, cell: int) -> tuple[np.ndarray, np.ndarray]:
+    starts = np.arange(0, values.shape[1], cell)
+    return np.fmin.reduceat(values, starts, axis=1), np.fmax.reduceat(values, starts, axis=1)
+
+
+def _may_hold(values: np.ndarray, hold: int) -> np.ndarray:
+    """Return the rows in which four probes, spread over half a hold, see a single value."""
+    step = hold // 8
+    usable = values.shape[1] // (4 * step) * 4 * step
+    probes = np.stack([values[:, i * step + i % step : usable : 4 * step] for i in range(4)])
+    same = reduce(np.fmin, probes) == reduce(np.fmax, probes)
+    rows, places = np.nonzero(same)
+    return np.unique(rows[np.isfinite(probes[:, rows, places]).sum(0) > 1])
+
+
+def _holds(source: Source, row: int, values: np.ndarray, start: int, hold: int) -> np.ndarray:
+    """Return channel, start, stop and value of one row's holds; lost packets do not end one."""
+    times = np.flatnonzero(np.isfinite(values))
+    values, times = values[times], times + start
+    goes_on = (values[1:] == values[:-1]) & source.joined(times) & (np.diff(times) <= hold)
+    ends = np.flatnonzero(np.diff(goes_on, prepend=False, append=False))
+    first, last = ends[::2], ends[1::2]
+    long = (times[last] - times[first] >= hold - 1) & (last - first >= max(_FEWEST, hold // 4) - 1)
+    first, last = first[long], last[long]
+    return np.array([np.full(len(first), row), times[first], times[last] + 1, values[first]])

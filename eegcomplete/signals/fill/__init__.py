@@ -1,0 +1,1 @@
+"""Estimates of lost samples under a fitted model, with their expected errors."""

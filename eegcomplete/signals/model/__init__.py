@@ -1,0 +1,1 @@
+"""The model, ``sample = reference(sources) + level + sensor noise``, and its fit."""

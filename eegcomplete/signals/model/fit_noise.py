@@ -1,0 +1,179 @@
+"""Fitting the sensor noise to a sample whose faults nobody has marked."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from ..detect.residuals import (
+    Screen,
+    Windows,
+    distrusted,
+    long_losses,
+    ragged_edges,
+    screen,
+    unexamined,
+    vouched,
+)
+from ..fill.bridge import bridge
+from ..runs import Runs
+from .components import WHITE
+from .gaussian import OFTEN, leave_one_out, regressions
+from .noise import SensorNoise
+from .sample import Sample
+from .statistics import diagonals, masked_median
+
+_ROUNDS = 3
+_DEGREES = (4, 50)  # of freedom of the Student-t weights, before and after faults are hidden
+_QUIET = 0.2  # the quantile of a channel's windows that is sound even if it loosens early on
+_ORDER = 12  # of the innovation filters
+_VALUES = 1 << 20  # the most samples, over all channels, that they are fitted to
+_SPREAD = 2.5  # times their usual energy, from which the lost windows' residuals are no EEG
+
+
+def fit_noise(sample: Sample, sfreq: float, *, evoked: bool) -> tuple[SensorNoise, Sample, bool]:
+    """Learn what is usual of each electrode.
+
+    Screening and estimating alternate, as in iteratively reweighted least squares. Windows that
+    are lost or faulty enter the covariance as their predictions. With ``evoked``, the windows
+    are epochs, and their mean is no fault.
+
+    Returns
+    -------
+    noise : SensorNoise
+    sample : Sample
+        With its faults hidden.
+    spread : bool
+        Whether the empty sums of channels would bring marked faults back.
+    """
+    data, mask, lengths = sample.flat
+    missing, windows = Runs.from_mask(mask), Windows.over(lengths, sfreq)
+    if evoked and len(lengths) >= 8:
+        seen = ~sample.missing
+        mean = sample.data.sum(1, where=seen) / seen.sum(1).clip(1)
+        data = (sample.data - mean[:, None]).reshape(data.shape)
+        bridge(data, mask, lengths)
+    unit = np.sqrt(np.median(sample.usual_power) or np.mean(data**2) or 1)
+    means, cosines = windows.cosines(data, np.full(len(data), unit))
+    lost = long_losses(windows, missing, len(data))
+    power = np.einsum("wcf,wcf->cw", cosines, cosines).astype(float)
+    scale = _calm(power, (~lost | lost.all(0)).T)
+    scale = np.sqrt(np.where(scale > 1e-12 * np.median(scale), scale, np.median(scale) or 1))
+    cosines = cosines / scale[:, None].astype(np.float32)
+    null = np.empty((0, len(data))) if sample.null is None else sample.null
+    none, faulty = np.zeros(len(data)), np.zeros_like(lost)
+    exact = np.eye(len(data))
+    if sample.step_covariance is not None:
+        steps = sample.step_covariance / np.outer(scale, scale)
+        exact = np.linalg.inv(steps / (np.median(steps.diagonal()) or 1) + 1e-7 * exact)
+    noise = SensorNoise(unit * scale, none, np.linalg.qr((null * scale).T)[0], exact, *[none] * 6)
+    filled = np.where(lost[..., None], 0, cosines)
+    for _ in range(_ROUNDS):
+        noise = _covariance(noise, filled, lost | faulty, cosines, lost)
+        found = screen(noise, windows, cosines, lost)
+        faulty, filled = found.faulty, np.where(found.believed[..., None], cosines, found.predicted)
+    found = vouched(noise, found, cosines)
+    hidden = distrusted(found, missing, lengths) | unexamined(found, missing, lengths)
+    filters = _innovation_filters(data, missing | hidden, lengths, noise.scale)
+    hidden |= ragged_edges(filters, data, missing, lengths, sfreq)
+    measured = (~lost).sum(0).clip(1)
+    noise = replace(
+        noise,
+        power=found.power.sum(0, where=~lost & ~faulty) / (~lost & ~faulty).sum(0).clip(1),
+        fault_power=found.energy.sum(0, where=faulty) / measured,
+        fault_share=faulty.sum(0) / measured,
+        swing=_swing(found, means, noise.scale),
+        filters=filters,
+    )
+    hidden_mask = hidden.to_mask(len(data), 0, data.shape[1]).reshape(sample.missing.shape)
+    return noise, sample.hiding(hidden_mask), _spread(noise, found, cosines)
+
+
+def _calm(energy: np.ndarray, used: np.ndarray) -> np.ndarray:
+    """Return each row's median, among the windows that are not far above its quiet ones."""
+    quiet = masked_median(energy, used, _QUIET)
+    return masked_median(energy, used & (energy <= 4 * quiet[:, None]))
+
+
+def _covariance(
+    noise: SensorNoise,
+    filled: np.ndarray,
+    hidden: np.ndarray,
+    cosines: np.ndarray,
+    lost: np.ndarray,
+) -> SensorNoise:
+    """Return ``noise`` with the Student-t covariance of (windows, channels, cosines) ``filled``."""
+    n_windows, n_channels, count = filled.shape
+    load = np.einsum("wcf,wcf->w", filled, filled) / n_channels
+    degrees = _DEGREES[int(noise.usual.any())]
+    weights = (degrees + 1) / (degrees + load / (np.median(load) or 1)) * (1 - hidden.mean(1))
+    weights /= weights.sum() or 1
+    flat = (filled * np.sqrt(weights, dtype=np.float32)[:, None, None]).swapaxes(0, 1)
+    flat = flat.reshape(n_channels, -1).astype(float)
+    gone = hidden.T.repeat(count, axis=1)
+    # Not at first: predictions from a donor that is noisy would vouch for its noise.
+    for row, predicted in regressions(flat, gone, OFTEN) if noise.usual.any() else ():
+        flat[row, gone[row]] = predicted[gone[row]]
+    covariance = flat @ flat.T
+    # Predictions lack the channel's own noise, and few windows overstate every tie.
+    own = noise.own if noise.usual.any() else np.full(n_channels, 0.1)
+    few = n_channels / (n_channels + n_windows * count / 4)
+    diagonals(covariance)[:] += own * (weights @ hidden) + few**2
+    noise = replace(noise, covariance=covariance)
+    scores = noise.precision.astype(np.float32) @ cosines
+    residual, variance = leave_one_out(noise.precision, scores, hidden)
+    ratio = np.einsum("wcf,wcf->cw", residual, residual) / variance.T
+    calm = ~lost.T & (ratio < 5 * _calm(ratio, ~lost.T)[:, None])
+    weights = calm * weights / (variance.T * diagonals(noise.precision)[:, None]) ** 2
+    usual = np.sum(ratio * weights, axis=1) / weights.sum(1).clip(1e-30)
+    return replace(noise, usual=np.where(usual > 1e-6, usual, 1))
+
+
+def _innovation_filters(
+    data: np.ndarray, unknown: Runs, lengths: np.ndarray, scale: np.ndarray
+) -> np.ndarray:
+    """Fit each channel's autoregression on stretches clear of gaps, trimming what it misses."""
+    size, n_channels = min(_ORDER, lengths.min() // 4) + 1, len(data)
+    count = min(_VALUES // (n_channels * size), 2000, data.shape[1])
+    starts = np.linspace(0, data.shape[1] - size, count).astype(int)
+    starts = starts[starts % lengths[0] + size <= lengths[0]]
+    used = unknown.count_in(n_channels, (starts - 1).clip(0), starts + size + 1) == 0
+    lagged = data[:, starts[:, None] + np.arange(size)] / scale[:, None, None]
+    # Only differences count, so that a filter is blind to its channel's level.
+    lagged -= lagged.mean(2, keepdims=True)
+    enough, kept = used.sum(1) > 10 * size, used
+    for _ in range(3):
+        covariance = (lagged * kept[..., None]).swapaxes(1, 2) @ lagged
+        covariance /= kept.sum(1).clip(1)[:, None, None]
+        covariance += WHITE * np.eye(size) + 1
+        filters = np.linalg.solve(covariance, np.eye(size, 1)[None])[..., 0]
+        filters -= filters.mean(1, keepdims=True)
+        filters /= np.sqrt(filters[:, :1].clip(1e-30))
+        squares = np.einsum("cnk,ck->cn", lagged, filters) ** 2
+        kept = used & (squares < 50 * masked_median(squares, used)[:, None] + 1)
+    return np.where(enough[:, None], filters / scale[:, None], 0)
+
+
+def _swing(found: Screen, means: np.ndarray, scale: np.ndarray) -> np.ndarray:
+    """Return the robust deviation of the change in level from a stretch's start to its end."""
+    first = found.windows.first
+    last = np.r_[first[1:], len(means)] - 1
+    used = found.believed[first] & found.believed[last]
+    return np.maximum(1.48 * masked_median(np.abs(means[last] - means[first]).T, used.T), scale / 2)
+
+
+def _spread(noise: SensorNoise, found: Screen, cosines: np.ndarray) -> bool:
+    """Tell whether the empty sums imply lost windows that are mostly faults.
+
+    Then the faults are older than those sums, as when marks are made after ICA. A single window
+    seldom shows this, but their median does.
+    """
+    hidden = ~found.believed
+    some = found.lost.any(1) & (hidden.sum(1) <= noise.null.shape[1])
+    if not some.any() or 2 * noise.null.shape[1] > len(noise.null):
+        return False
+    exact = leave_one_out(noise.exact, noise.exact @ cosines[some], hidden[some])[0]
+    energy = np.sum((cosines[some] - exact - found.predicted[some]) ** 2, axis=2)
+    ratio = energy / noise.expected(found.variance[some])
+    return bool(np.median(ratio[found.lost[some]]) > _SPREAD)

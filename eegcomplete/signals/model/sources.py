@@ -1,0 +1,149 @@
+"""The sources: a Tucker model with a channel factor, and a spectrum for each component."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from scipy.fft import irfft, next_fast_len, rfft
+
+from ...tensor.core_prior import PriorTucker
+from .autoregression import autocorrelation, shorten, sum_diagonals
+from .statistics import scored_band
+
+_BANDS, _POINTS = 8, 6  # the scored range in log-spaced bands, and frequencies in each
+
+
+@dataclass(frozen=True, eq=False)
+class Sources:
+    """Channels as a mixture ``x = A s`` of independent autoregressive components.
+
+    The negative log-likelihood, here called the penalty, is ``sum((a_k * s_k)**2) / 2`` with
+    ``s = unmixing @ x`` and ``a_k = filters[k]``.
+
+    Attributes
+    ----------
+    sfreq : float
+    unmixing : ndarray, shape (components, channels)
+        The inverse of the channel factor ``A``.
+    filters : ndarray, shape (components, order + 1)
+        Each turns its component into white noise of variance one.
+    null : ndarray, shape (sums, channels)
+        The sums of channels that hold nothing, as after an average
+        reference or ICA.
+    covariance : ndarray, shape (bands, channels, channels)
+        The covariance in each of the bands that begin at `statistics.BANDS`.
+    drift_variance : ndarray, shape (channels,)
+        The variance of each channel's level over minutes, as far as the others do not share it.
+    variance_inflation : float
+        By what factor error energy on new samples is expected to exceed the model's own figure.
+    projector : ndarray, shape (channels, channels)
+        The reference. What it removes has components of its own, so large that they say nothing.
+    """
+
+    sfreq: float
+    unmixing: np.ndarray
+    filters: np.ndarray
+    null: np.ndarray
+    covariance: np.ndarray
+    drift_variance: np.ndarray
+    variance_inflation: float
+    projector: np.ndarray
+
+    @property
+    def rank(self) -> tuple[int, int]:
+        """How many components, and how many cosines of a second, are above the floor."""
+        length = max(round(self.sfreq), 2)
+        power = self.spectrum(np.arange(length) * self.sfreq / length / 2)
+        above = power > 1e-5 * np.quantile(power, 0.95)
+        return len(self.filters) - len(self.null), int(above.sum())
+
+    @property
+    def order(self) -> int:
+        """How many samples the penalty reaches to either side."""
+        return self.filters.shape[1] - 1
+
+    @property
+    def entropy_rate(self) -> float:
+        """The entropy of one sample of one channel, up to a constant."""
+        volume = np.linalg.slogdet(self.unmixing)[1] + np.log(self.filters[:, 0]).sum()
+        return float(-volume / len(self.filters))
+
+    @cached_property
+    def mixing(self) -> np.ndarray:
+        """The channel factor, (channels, components)."""
+        return np.linalg.inv(self.unmixing)
+
+    @cached_property
+    def loadings(self) -> np.ndarray:
+        """`mixing` in the data's reference, in which those large components hold nothing."""
+        return self.projector @ self.mixing
+
+    @cached_property
+    def lags(self) -> np.ndarray:
+        """Each component's penalty between two samples, by their distance."""
+        return autocorrelation(self.filters[None], self.order)
+
+    @cached_property
+    def edge(self) -> np.ndarray:
+        """What each component's penalty loses between two samples, by distance from an edge."""
+        return sum_diagonals(self.filters[:, 1:, None] * self.filters[:, None, 1:])
+
+    @cached_property
+    def channel_lags(self) -> np.ndarray:
+        """`lags` for a channel on its own."""
+        return self.unmixing.T**2 @ self.lags
+
+    @cached_property
+    def channel_edge(self) -> np.ndarray:
+        """`edge` for a channel on its own."""
+        return np.tensordot(self.unmixing.T**2, self.edge, 1)
+
+    @cached_property
+    def band_power(self) -> np.ndarray:
+        """Each component's variance in bands that tile 1 to 40 Hz, as (components, bands)."""
+        edges = np.geomspace(*scored_band(self.sfreq), _BANDS * _POINTS + 1)
+        power = self.variances(np.sqrt(edges[1:] * edges[:-1])) * np.diff(edges) * 2 / self.sfreq
+        return power.reshape(len(power), _BANDS, _POINTS).sum(2)
+
+    @cached_property
+    def band_precision(self) -> np.ndarray:
+        """The channels' precision in the same bands, as (bands, channels, channels)."""
+        return (self.unmixing.T / self.band_power.T[:, None]) @ self.unmixing
+
+    @cached_property
+    def channel_variance(self) -> np.ndarray:
+        """Each channel's variance from 1 to 40 Hz."""
+        return self.loadings**2 @ self.band_power.sum(1)
+
+    def precision(self, length: int) -> np.ndarray:
+        """Return the inverse spectra of the components at the frequencies of a real FFT."""
+        return np.abs(rfft(self.filters, length)) ** 2
+
+    def variances(self, frequencies: np.ndarray) -> np.ndarray:
+        """Return the core's variances at frequencies in Hz, as (components, frequencies)."""
+        phase = np.outer(np.arange(self.order + 1), 2 * np.pi * frequencies / self.sfreq)
+        return 1 / ((self.filters @ np.cos(phase)) ** 2 + (self.filters @ np.sin(phase)) ** 2)
+
+    def spectrum(self, frequencies: np.ndarray) -> np.ndarray:
+        """Return the spectrum of the median channel."""
+        return np.median(self.loadings**2 @ self.variances(frequencies), axis=0)
+
+    def tucker(self, length: int) -> PriorTucker:
+        """Return the Tucker model of segments of this length."""
+        return PriorTucker(self.unmixing, self.precision(length))
+
+    def within(self, length: int) -> Sources:
+        """Return the same sources for stretches that may be as short as ``length``."""
+        if length >= self.order:
+            return self
+        return replace(self, filters=shorten(self.filters, length)[0])
+
+    def simulate(self, n_times: int, rng: np.random.Generator) -> np.ndarray:
+        """Draw (channels, n_times) samples."""
+        length = 2 * next_fast_len(max(n_times // 2 + 1, self.order), real=True)
+        gain = np.sqrt(length / 2 / self.precision(length))
+        gain[:, 0] = gain[:, 1]  # drift has no finite power at zero frequency
+        noise = rng.standard_normal((*gain.shape, 2), np.float32).view(np.complex64)[..., 0]
+        return self.loadings @ irfft(noise * gain)[:, :n_times]

@@ -1,0 +1,231 @@
+"""The order of a repair: sample, fit, fill, judge by the final error, and write once."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import count
+
+import numpy as np
+
+from .blocks import Block, largest, plan
+from .detect.faults import suspects
+from .fill.bridge import bridge_track
+from .fill.conditional import Refit, fill
+from .fill.lowrank import LowRankFit, feasible, segment_length
+from .fill.published import complete_track
+from .fill.rebuild import Rebuild
+from .fill.regression import Prior
+from .fill.result import Fill
+from .model.fit import SignalModel, fit
+from .model.fit_noise import fit_noise
+from .model.level import level_beside
+from .model.sample import Sample, join, known_channels, sample_of
+from .model.statistics import SCORED
+from .outcome import Estimator, Outcome, Progress, Reason, Settings
+from .runs import Runs
+from .threads import each, own_threads
+from .track import Track
+
+SECONDS = 240.0  # the most that is learned from
+_GLANCE = 30.0  # seconds that show the rank and the suspects, where nothing is to be filled
+_AMPLE = 60.0  # seconds; a shorter recording also learns from the model that it is given
+
+
+def mend(
+    track: Track, settings: Settings, prior: Prior | None = None, progress: Progress | None = None
+) -> Outcome:
+    """Fill the missing samples of ``track`` in place, as far as they can be known."""
+    with own_threads():
+        job = _Job.of(track, settings, progress or (lambda done, total: None))
+        if track.missing and not settings.prior:
+            outcome, reason = job.by_low_rank_alone(), Reason.UNOBSERVED_SLICE
+        else:
+            outcome, reason = job.by_the_model(prior), Reason.UNKNOWN_CHANNEL
+        left = track.missing - outcome.repaired
+        reasons = {**outcome.unrepaired, reason: left - Runs.union(*outcome.unrepaired.values())}
+        if left:
+            bridge_track(track, left)
+    return replace(
+        outcome,
+        unrepaired={why: runs for why, runs in reasons.items() if runs},
+        std=np.empty(0) if settings.uncertainty and outcome.std is None else outcome.std,
+    )
+
+
+def learn(tracks: Sequence[Track], settings: Settings) -> tuple[SignalModel, np.ndarray]:
+    """Fit one model to runs of the same channels; also return the channels that it has."""
+    with own_threads():
+        rows, sample = sample_of(tracks, 2 * SECONDS)
+        if sample is None:
+            raise ValueError(
+                "There is too little good data to learn a model from. Give a recording with "
+                "measured samples outside its bad channels and BAD annotations."
+            )
+        rng = np.random.default_rng(settings.random_state)
+        return fit(sample, tracks[0].take(rows), rng, evoked=False), rows
+
+
+def fill_track(
+    model: SignalModel,
+    track: Track,
+    wanted: Runs,
+    gaps: Runs,
+    settings: Settings,
+    progress: Progress,
+    refit: Refit | None = None,
+) -> Fill:
+    """Estimate the samples ``wanted`` block by block, across none of the times ``gaps``.
+
+    Every second block of a long stretch comes after its neighbours, and takes their fills in
+    its margins as given, so that there are no seams.
+    """
+    blocks, done = plan(track, wanted.shared(), gaps), count(1)
+    beside = partial(level_beside, track)
+
+    def one(block: Block, before: Fill) -> Fill:
+        data, missing = block.read(track), block.mask(track.unknown, track.n_channels)
+        if block.late:
+            missing.put(before.put(data, block), False)
+        own = block.mask(wanted, len(data)) & block.kept
+        found = fill(model, data, missing, block, settings, wanted=own, beside=beside, refit=refit)
+        progress(next(done), len(blocks))
+        return found
+
+    early = Fill.join(each(lambda b: one(b, Fill()), [b for b in blocks if not b.late]))
+    late = each(lambda block: one(block, early), [block for block in blocks if block.late])
+    return Fill.join([early, *late]) if late else early
+
+
+@dataclass(frozen=True, eq=False)
+class _Job:
+    """One repair. ``live`` is the track of the channels ``known``, which ``sample`` shows."""
+
+    track: Track
+    settings: Settings
+    progress: Progress
+    known: np.ndarray
+    live: Track
+    gaps: Runs
+    sample: Sample | None
+
+    @classmethod
+    def of(cls, track: Track, settings: Settings, progress: Progress) -> _Job:
+        """Draw a sample as large as the damage calls for."""
+        live = track.take(np.flatnonzero(known_channels(track)))
+        seconds = SECONDS if live.missing else SECONDS / 2 if track.missing else _GLANCE
+        avoid = track.avoid | live.long_gaps(settings.max_gap)
+        known, sample = sample_of([replace(track, avoid=avoid)], seconds)
+        live = track.take(known)
+        return cls(track, settings, progress, known, live, live.long_gaps(settings.max_gap), sample)
+
+    def by_low_rank_alone(self) -> Outcome:
+        """Run the published algorithm."""
+        found, rms, rank = complete_track(self.track, self.settings, self.progress)
+        return replace(self._keep(found, rms, Rebuild(self.track)), rank=rank)
+
+    def by_the_model(self, prior: Prior | None) -> Outcome:
+        """Fill what the model knows by the conditional mean, and other channels by fixed sums."""
+        track, known, settings = self.track, self.known, self.settings
+        rms = np.full(track.n_channels, np.nan)
+        if not (self.sample and track.missing):
+            return self._keep(Fill(), rms, Rebuild(track))
+        model = self._fit(self.sample, prior)
+        rms[known] = model.rms
+        too_long = track.missing & self.gaps.on(np.arange(track.n_channels))
+        wanted, low_rank = (track.missing - too_long).take(known), None
+        if wanted and (settings.method, settings.rank) != ("tucker", "auto"):
+            block = largest(plan(self.live, wanted.shared(), self.gaps))
+            low_rank = LowRankFit.tried_on(block, self.live, model, settings)
+        refit = low_rank.refit if low_rank else None
+        found = fill_track(model, self.live, wanted, self.gaps, settings, self.progress, refit)
+        if low_rank:
+            found = replace(found, variance=found.variance + low_rank.added[1, found.runs.channel])
+        outcome = self._keep(found.on(known), rms, Rebuild.of(track, known, model, prior))
+        power = np.linalg.eigvalsh(model.sources.covariance[SCORED].sum(0))[::-1].clip(0)
+        return replace(
+            outcome,
+            unrepaired={Reason.LONG_GAP: too_long, **outcome.unrepaired},
+            rank=self._rank(model, low_rank),
+            data_rank=model.sources.rank[0],
+            component_power=power / (power.sum() or 1),
+        )
+
+    def _fit(self, sample: Sample, prior: Prior | None) -> SignalModel:
+        rng = np.random.default_rng(self.settings.random_state)
+        n_channels, number, length = sample.data.shape
+        evoked, lacking = length == self.live.epoch, self.live.samples(_AMPLE) // length - number
+        if prior and lacking > 0 and np.isin(self.known, prior[1]).all():
+            other, rows = prior
+            order = np.argsort(rows)[np.searchsorted(np.sort(rows), self.known)]
+            data = other.simulate(lacking * length, rng)[order].reshape(n_channels, -1, length)
+            sample = join([sample, Sample(data, np.zeros(data.shape, bool), sample.level)])
+            evoked = False
+        return fit(sample, self.live, rng, evoked=evoked)
+
+    def _keep(self, found: Fill, rms: np.ndarray, rebuild: Rebuild) -> Outcome:
+        """Judge every estimate by its final error, and write those that pass."""
+        track, limit, sample = self.track, self.settings.max_error, self.sample
+        sizes, variance, std = rebuild.figures
+        rms = np.where(np.isnan(sizes), rms, sizes)
+        allowed = (limit * rms) ** 2 if limit else np.full(len(rms), np.inf)
+        kept = found[found.variance <= allowed[found.runs.channel]]
+        fillable = track.missing - self.gaps.on(np.arange(track.n_channels))
+        summed = fillable[np.isfinite(variance[fillable.channel])]
+        rebuilt = summed[(variance <= allowed)[summed.channel]]
+        repaired = kept.runs | rebuilt
+        noise = rebuild.model.noise if rebuild.model else None
+        if sample and not noise:
+            noise = fit_noise(sample, track.sfreq, evoked=sample.data.shape[2] == track.epoch)[0]
+        self._write(kept, repaired, rebuild)
+
+        whole = np.isin(repaired.channel, rebuilt.channel)
+        squares, deviations = variance[repaired.channel], None
+        squares[~whole] = kept.variance
+        if self.settings.uncertainty:
+            deviations = std[repaired.channel].astype(np.float32).repeat(repaired.length)
+            deviations[~whole.repeat(repaired.length)] = 0 if kept.std is None else kept.std
+        made, null = (
+            {**kept.estimators, Estimator.FIXED_SUM: rebuilt},
+            sample.null if sample else None,
+        )
+        return Outcome(
+            repaired=repaired,
+            error=np.sqrt(squares) / rms[repaired.channel],
+            rms=rms,
+            estimators={name: runs for name, runs in made.items() if runs},
+            unrepaired={Reason.HIGH_ERROR: (found.runs | summed) - repaired, **rebuild.refused},
+            std=deviations,
+            rank=(),
+            data_rank=len(self.known) - (0 if null is None else len(null)),
+            rebuilt=np.unique(rebuilt.channel),
+            suspects=self.known[suspects(noise)] if noise else self.known[:0],
+            notes=rebuild.notes,
+            component_power=np.empty(0),
+            history=found.history,
+            converged=found.converged,
+        )
+
+    def _write(self, kept: Fill, repaired: Runs, rebuild: Rebuild) -> None:
+        """Store the fills, and the fixed sums of the channels as they are then returned."""
+        track, put_sums = self.track, rebuild.writer(kept.runs, self.settings)
+
+        def one(block: Block) -> None:
+            data, changed = block.read(track), block.mask(repaired, track.n_channels)
+            kept.put(data, block)
+            put_sums(block, data, changed)
+            block.write(track, data, changed)
+
+        each(one, plan(track, repaired.shared(), self.gaps if self.settings.prior else Runs()))
+
+    def _rank(self, model: SignalModel, low_rank: LowRankFit | None) -> tuple[int, ...]:
+        track, length = self.track, segment_length(self.track)
+        shape = (track.n_channels, length, -(-track.n_times // length))
+        components, cosines = model.sources.rank
+        rank = (components, max(1, round(cosines * length / max(round(track.sfreq), 2))), shape[2])
+        method, given = self.settings.method, self.settings.rank
+        if low_rank:
+            return feasible(method, shape, low_rank.rank)
+        soft = rank if method == "tucker" else rank[::2]
+        return feasible(method, shape, soft if isinstance(given, str) else given)
