@@ -54,6 +54,32 @@ def spectra(tensor: np.ndarray) -> list[np.ndarray]:
     return [np.linalg.svd(unfold(tensor, mode).T, compute_uv=False) for mode in range(tensor.ndim)]
 
 
+def squared_spectra(tensor: np.ndarray) -> list[np.ndarray]:
+    """Return the squares of `spectra` from Gram matrices: faster, and exact to 1e-15 of the top."""
+    matrices = (unfold(tensor, mode) for mode in range(tensor.ndim))
+    grams = (each @ each.T if len(each) < each.shape[1] else each.T @ each for each in matrices)
+    return [np.linalg.eigvalsh(gram)[::-1].clip(0) for gram in grams]
+
+
+def leverage(model: np.ndarray, known: np.ndarray) -> np.ndarray:
+    """Return the variance of each entry of a fitted low-rank tensor, over that of the noise.
+
+    Given the other modes, a slice is a regression on the rows ``z`` of the unfolding's right
+    singular vectors. An entry then has ``z' inv(Z_o' Z_o) z``, where ``o`` are the slice's `known`
+    entries. The largest over the modes is returned. It is at most 1 for a known entry, and huge
+    for a missing one that the known ones do not determine.
+    """
+    largest = np.zeros(model.shape)
+    for mode in range(model.ndim):
+        vectors, values, _ = np.linalg.svd(unfold(model, mode).T, full_matrices=False)
+        design = vectors[:, values > 1e-8 * values[0]]
+        ridge = 1e-12 * np.eye(design.shape[1])
+        for seen, out in zip(unfold(known, mode), np.moveaxis(largest, mode, 0), strict=True):
+            inverse = np.linalg.inv(design[seen].T @ design[seen] + ridge)
+            np.maximum(out, np.sum(design @ inverse * design, 1).reshape(out.shape), out=out)
+    return largest
+
+
 def khatri_rao(matrices: Sequence[np.ndarray]) -> np.ndarray:
     """Return the column-wise Kronecker product."""
     return reduce(lambda a, b: (a[:, None] * b).reshape(len(a) * len(b), -1), matrices)

@@ -16,6 +16,7 @@ from .folding import Folding
 from .methods import METHODS, Solution
 from .model import LowRank, Parts
 from .observed import keep
+from .outliers import without_outliers
 from .problem import Problem
 
 
@@ -48,6 +49,9 @@ class Completion:
         exactly, and give the value held against `tol`.
     held_out_error : float or None
         The relative error on the entries that chose the rank, if any did.
+    outliers : ndarray of bool
+        The observed entries that were left out of the fit, as the others contradict them. They
+        are still in `tensor`, and count in neither error.
     """
 
     tensor: np.ndarray
@@ -57,6 +61,7 @@ class Completion:
     converged: bool
     loss: np.ndarray
     held_out_error: float | None
+    outliers: np.ndarray
 
     @property
     def n_iter(self) -> int:
@@ -100,7 +105,7 @@ def complete(
     """Estimate the missing entries of a tensor of low rank.
 
     Tucker, TT and CP minimise ``sum((model - array)[~missing] ** 2) / 2`` over all their parts at
-    once, by nonlinear conjugate gradients.
+    once, by nonlinear conjugate gradients. A few gross outliers are found and left out of the sum.
 
     Parameters
     ----------
@@ -154,7 +159,12 @@ def complete(
     scale = _root_mean_square(values, int(np.count_nonzero(known)))
     rng = np.random.default_rng(random_state)
     problem = Problem(values / scale, known, None if automatic else rank, max_iter, tol, rng)
-    solution = solver.solve(problem)
+    if solver.has_model:
+        solution, outliers = without_outliers(solver.solve, problem)
+    else:
+        solution, outliers = solver.solve(problem), np.empty(0, int)
+    left_out = np.zeros(known.shape, bool)
+    left_out.put(outliers, True)
     _warn(solution, problem, method)
     model = solution.estimate.scaled(scale) if isinstance(solution.estimate, LowRank) else None
     tensor = _merge(values, model.full() if model else solution.estimate * scale, known)
@@ -166,6 +176,7 @@ def complete(
         converged=solution.progress.converged,
         loss=np.array(solution.progress.loss),
         held_out_error=solution.held_out_error,
+        outliers=folding.restore(left_out) if folding else left_out,
     )
 
 

@@ -48,6 +48,7 @@ class Method:
     tol: float
     tol_with_auto: float  # to fit further than the held-out entries judged could undo their work
     copies_per_mode: int = 0
+    has_model: bool = True
 
 
 def _least_squares(kind: type[LowRank], problem: Problem) -> Solution:
@@ -126,7 +127,13 @@ METHODS = {
     "tt": Method(partial(_least_squares, TensorTrain), 1e-6, TRIAL_TOL),
     "cp": Method(partial(_least_squares, CP), 1e-6, TRIAL_TOL),
     "fbcp": Method(_bayesian, 1e-4, 1e-4),
-    "silrtc": Method(partial(_nuclear, lrtc.silrtc), 1e-5, 1e-5, copies_per_mode=2),
-    "falrtc": Method(partial(_nuclear, lrtc.falrtc), 1e-5, 1e-5, copies_per_mode=2),
-    "halrtc": Method(partial(_nuclear, lrtc.halrtc), 1e-5, 1e-5, copies_per_mode=3),
+    "silrtc": Method(
+        partial(_nuclear, lrtc.silrtc), 1e-5, 1e-5, copies_per_mode=2, has_model=False
+    ),
+    "falrtc": Method(
+        partial(_nuclear, lrtc.falrtc), 1e-5, 1e-5, copies_per_mode=2, has_model=False
+    ),
+    "halrtc": Method(
+        partial(_nuclear, lrtc.halrtc), 1e-5, 1e-5, copies_per_mode=3, has_model=False
+    ),
 }

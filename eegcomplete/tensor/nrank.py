@@ -14,6 +14,7 @@ from .completion import complete
 
 _MARGIN = 1.15  # over the largest singular value expected of white noise
 _GAP = 2.0  # by which the signal must stand clear of that in some mode
+_EMPTY = 1e-12  # of the largest squared singular value: the rounding of single precision
 _TAIL = 4  # the fewest singular values that can show a floor to be flat
 
 
@@ -61,9 +62,33 @@ def n_rank(
     if not denoise or exact != tuple(map(len, spectra)):
         return exact
     noise = min(map(_noise_level, spectra, lengths))
-    edges = [_edge(noise, len(s), length) for s, length in zip(spectra, lengths, strict=True)]
-    above = tuple(int((s > edge).sum()) for s, edge in zip(spectra, edges, strict=True))
+    above = _above(noise, spectra, lengths)
     return above if prod(above) else exact
+
+
+def rank_above_noise(values: np.ndarray) -> tuple[Shape, float]:
+    """Return the n-rank of what stands above the noise of a complete tensor, and its variance.
+
+    Unlike `n_rank`, this needs no flat floor. The noise is what a regression on the other slices
+    leaves of a slice: the harmonic mean of the squared singular values over the degrees of freedom,
+    in the mode where that is least. Directions that hold nothing are left out of that mean, unless
+    they are most of the mode. No rank is below 1.
+    """
+    powers = algebra.squared_spectra(values)
+    lengths, levels = [values.size // len(power) for power in powers], []
+    for power, length in zip(powers, lengths, strict=True):
+        empty = _EMPTY * power[0] + np.finfo(float).tiny
+        held = power[power > empty]
+        harmonic = len(held) / np.sum(1 / held) if 2 * len(held) > len(power) else empty
+        levels.append(np.sqrt(harmonic / max(length - len(held), 1)))
+    spectra = [np.sqrt(power) for power in powers]
+    noise = min(levels)
+    return tuple(max(1, count) for count in _above(noise, spectra, lengths)), float(noise**2)
+
+
+def _above(noise: float, spectra: list[np.ndarray], lengths: list[int]) -> Shape:
+    pairs = zip(spectra, lengths, strict=True)
+    return tuple(int((s > _edge(noise, len(s), length)).sum()) for s, length in pairs)
 
 
 def _edge(noise: float, rows: int, columns: int) -> float:

@@ -95,6 +95,20 @@ class Dense(Observed):
         return total / 2, d_left, d_right
 
 
+class Weighted(Dense):
+    """Entries with weights ``w`` up to 1: the misfit is ``sum(w * (model - values)**2) / 2``."""
+
+    def __init__(self, values: np.ndarray, weights: np.ndarray) -> None:
+        super().__init__(np.ascontiguousarray(values), weights)
+        self.share = float(weights.mean())
+
+    def misfit(self, left: np.ndarray, right: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
+        error = left @ right.T
+        error -= self.values.reshape(error.shape)
+        pull = error * self.known.reshape(error.shape)
+        return float(np.vdot(pull, error)) / 2, pull @ right, pull.T @ left
+
+
 class Sparse(Observed):
     """Observed entries as a list, with their ascending flat indices."""
 

@@ -37,7 +37,7 @@ def fit_at_rank(kind: type[LowRank], problem: Problem, rank: Shape) -> Fit:
 
 
 def _in_one_stage(kind: type[LowRank], problem: Problem, rank: Shape) -> Fit | None:
-    """Descend from the sample's own spectrum; give up if that is slow or leaves a faint part."""
+    """Descend from the sample's own spectrum; give up if that may have missed a component."""
     observed = problem.observed
     if observed.count < _PLENTY * kind.n_free(observed.shape, rank) and observed.share < 1:
         return None
@@ -45,7 +45,8 @@ def _in_one_stage(kind: type[LowRank], problem: Problem, rank: Shape) -> Fit | N
     model, progress = descend(
         start, observed, min(problem.max_iter, _QUICK), max(problem.tol, 1e-6)
     )
-    if progress.converged and (observed.share == 1 or not _has_faint_part(model)):
+    nearly = exact_below(TRIAL_TOL) < progress.loss[-1] < NEARLY
+    if progress.converged and (observed.share == 1 or not (nearly or _has_faint_part(model))):
         return model, progress
     return None
 
