@@ -5,7 +5,8 @@
 EEGCOMPLETE_DATA names the data folder. Samples are hidden before any filter, in at most two
 minutes of each continuous recording. The error is the RMS error of a hidden sample over its
 channel's RMS, both from 1 to 40 Hz. The classical method is whichever did best on that very case:
-the spherical spline, a linear, cubic or PCHIP curve in time, or the channel's mean. The summary
+the spherical spline, a linear, cubic or PCHIP curve in time, or the channel's mean. The regression
+on the other channels, which is the strongest simple peer, has its own columns. The summary
 gives geometric means over recordings. "dead+run" repairs with a model of another run. The P300
 data have an average reference and a noisy Cz, which the spline spreads to its neighbours.
 """
@@ -38,6 +39,7 @@ def classical_fills(inst, hidden, kind):
     mean = classical.channel_mean(data, hidden)
     fills = {"mean": mean}
     if kind != "packets":
+        fills["regression"] = classical.regression(data, hidden, inst.info["sfreq"])
         fills["spline"] = classical.spline(data, hidden, channels.positions(inst.info))
     for curve in ("linear", "cubic", "pchip") if kind in ("scattered", "packets") else ("linear",):
         fills[curve] = classical.in_time(data, hidden, curve, breaks=breaks(inst))
@@ -47,7 +49,7 @@ def classical_fills(inst, hidden, kind):
 
 
 def measure(args, damage, name):
-    """Return our error, and the best classical method with its error."""
+    """Return our error, the best classical method with its error, and the regression's."""
     kind, share, draws = DAMAGE[damage]
     model = None
     if damage == "dead+run":
@@ -65,8 +67,9 @@ def measure(args, damage, name):
         method: np.sqrt(sum(t.misfit.sum() for t in some) / sum(t.count.sum() for t in some))
         for method, some in tallies.items()
     }
-    ours, best = errors.pop("ours"), min(errors, key=errors.get)
-    return ours, best, errors[best]
+    ours, regression = errors.pop("ours"), errors.pop("regression", np.nan)
+    best = min(errors, key=errors.get)
+    return ours, best, errors[best], regression
 
 
 def applies(damage, name):
@@ -82,17 +85,23 @@ def main():
     choices(parser, damage=DAMAGE, recording=RECORDINGS)
     parser.add_argument("--method", choices=["tucker", "tt"], default="tucker")
     args = parser.parse_args()
-    heading("Each case", "Damage", "Recording", "Error", "Best classical", "Its error", "Ratio")
+    peers = "Ratio", "Regression", "Ratio to it"
+    heading("Each case", "Damage", "Recording", "Error", "Best classical", "Its error", *peers)
     cases = {}
     for damage in args.damage:
         for name in (name for name in args.recording if applies(damage, name)):
-            ours, best, theirs = measure(args, damage, name)
-            row(damage, name, f"{ours:.3f}", best, f"{theirs:.3f}", f"{ours / theirs:.2f}")
-            cases.setdefault(damage, []).append([ours, theirs, ours / theirs])
-    heading("Summary", "Damage", "Recordings", "Error", "Best classical", "Ratio", "Worst ratio")
+            ours, best, theirs, regression = measure(args, damage, name)
+            figures = [ours, theirs, ours / theirs, regression, ours / regression]
+            row(damage, name, *cells(figures[:1], 3), best, *cells(figures[1:], 3))
+            cases.setdefault(damage, []).append(figures)
+    heading("Summary", "Damage", "Recordings", "Error", "Best classical", *peers, "Worst ratio")
     for damage, figures in cases.items():
         numbers = *np.exp(np.log(figures).mean(0)), np.max(figures, 0)[2]
-        row(damage, str(len(figures)), *(f"{number:.2f}" for number in numbers))
+        row(damage, str(len(figures)), *cells(numbers, 2))
+
+
+def cells(numbers, digits):
+    return ["" if np.isnan(number) else f"{number:.{digits}f}" for number in numbers]
 
 
 if __name__ == "__main__":

@@ -8,11 +8,15 @@ from __future__ import annotations
 
 import numpy as np
 from scipy.interpolate import CubicSpline, PchipInterpolator, make_interp_spline
+from scipy.ndimage import uniform_filter1d
 
 from ..signals.model.gaussian import conditional_mean
 from ..signals.model.head import spline_energy
 
 _FEWEST = 3  # measured electrodes that a spline needs
+_EXAMPLES = 50  # moments for each channel, from which a regression learns
+_RIDGE = 0.01  # of a channel's variance
+_ROUNDS = 4
 _CURVES = {
     "linear": lambda times, values: make_interp_spline(times, values, k=1),
     "cubic": CubicSpline,
@@ -42,6 +46,37 @@ def in_time(
             if len(seen) > 1:
                 values = _CURVES[curve](seen, values)(wanted.clip(seen[0], seen[-1]))
             part[row, wanted] = values
+    return filled
+
+
+def regression(data: np.ndarray, missing: np.ndarray, sfreq: float) -> np.ndarray:
+    """Fill each moment by a ridge regression on the channels that measured it.
+
+    The weights come from the covariance of what is faster than 1 Hz, completed by a few rounds of
+    EM. What they leave of a channel's slower course is interpolated in time, so that the other
+    channels' drift does not count against it.
+    """
+    filled, rows = np.where(missing, np.nan, data), np.flatnonzero(~missing.all(1))
+    if len(rows) < 2:
+        return filled
+    lost, size = missing[rows], max(round(sfreq), 2)
+    counts = uniform_filter1d(1.0 - lost, size)
+
+    def slow(values: np.ndarray) -> np.ndarray:
+        means = uniform_filter1d(np.where(lost, 0, values), size) / counts.clip(1e-9)
+        return in_time(means, lost)
+
+    course = slow(data[rows])
+    fast = np.where(lost, 0, data[rows] - course)
+    scale, step = fast.std(1, keepdims=True).clip(1e-200), data.shape[1] // (_EXAMPLES * len(rows))
+    some, hidden = (fast / scale).T[:: step or 1], lost.T[:: step or 1]
+    for _ in range(_ROUNDS):
+        precision = np.linalg.inv(some.T @ some / len(some) + _RIDGE * np.eye(len(rows)))
+        some = conditional_mean(precision, some, hidden)
+    level = course.mean(1, keepdims=True)
+    values = conditional_mean(precision, ((data[rows] - level) / scale).T, lost.T).T
+    values += slow(precision @ values / precision.diagonal()[:, None])
+    filled[rows] = np.where(lost & ~lost.all(0), values * scale + level, filled[rows])
     return filled
 
 

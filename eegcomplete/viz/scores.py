@@ -16,6 +16,7 @@ from .style import FAINT, MEASURED, REPAIRED, drawing, legend
 _COLOURS = {
     "tucker": REPAIRED,
     "tt": "#56B4E9",
+    "regression": "#D55E00",
     "spline": "#E69F00",
     "linear": "#009E73",
     "cubic": "#CC79A7",

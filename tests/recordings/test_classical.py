@@ -7,6 +7,7 @@ from eegcomplete.recordings import channels, classical
 FILLS = {
     "mean": lambda data, missing, _: classical.channel_mean(data, missing),
     "spline": classical.spline,
+    "regression": lambda data, missing, _: classical.regression(data, missing, 100.0),
     **{
         curve: lambda data, missing, _, curve=curve: classical.in_time(data, missing, curve)
         for curve in ("linear", "cubic", "pchip")
@@ -73,3 +74,14 @@ def test_curves_stop_at_breaks():
     data = np.array([[0, np.nan, 2, np.nan, np.nan, 9, np.nan, np.nan]])
     filled = classical.in_time(data, np.isnan(data), breaks=(4, 6))
     np.testing.assert_array_equal(filled, [[0, 1, 2, 2, 9, 9, np.nan, np.nan]])
+
+
+def test_a_regression_follows_the_other_channels_but_not_their_drift(make_raw):
+    data = make_raw(blinks=False).get_data()
+    missing = np.zeros(data.shape, bool)
+    missing[3, 500:700] = missing[5] = missing[:, 1500:1504] = True
+    drift = 1e-4 * np.random.default_rng(0).normal(size=(16, 1)) * np.arange(2000) / 100
+    wrong = classical.regression(data + drift, missing, 100.0) - data - drift
+    assert np.sqrt(np.mean(wrong[3, 500:700] ** 2)) < 0.7 * data[3].std()
+    assert np.isnan(wrong[5]).all()
+    assert np.isnan(wrong[:, 1500:1504]).all()

@@ -24,7 +24,8 @@ class Score:
     Attributes
     ----------
     ch_type, kind, method : str
-        The electrode type, the kind of damage, and "tucker", "tt", "spline", "linear" or "cubic".
+        The electrode type, the kind of damage, and "tucker", "tt", "regression", "spline", "linear"
+        or "cubic".
     error : float
         The RMS error of a hidden sample over its channel's RMS, from 1 to 40 Hz.
     expected : float

@@ -29,6 +29,7 @@ from .result import Score, Validation
 from .scoring import BANDS, Scorer, Tally, median
 
 _USUAL = ("spans", "packets", "dead")
+_LOSSES, _DRAWS = 100, 3  # by default, either is enough for a steady score
 _TOO_FEW = "too few samples are good and outside BAD_ annotations"
 _WHY_NOT: dict[str, str] = {
     Reason.LONG_GAP: "too many channels would be lost for longer than max_gap",
@@ -42,7 +43,7 @@ def validate(
     kind: str | Sequence[str] | None = None,
     *,
     share: float | None = None,
-    method: str | Sequence[str] = ("tucker", "tt"),
+    method: str | Sequence[str] = "tucker",
     missing: Any = None,
     picks: Any = None,
     detect: Any = DETECT,
@@ -53,14 +54,15 @@ def validate(
     max_gap: float = 0.1,
     fill: str = "mean",
     duration: float = 120.0,
-    repeats: int = 3,
+    repeats: int | None = None,
     random_state: Any = 0,
     verbose: bool | str | int | None = None,
 ) -> Validation:
     """Hide good samples, repair them, and score the repair beside the classical methods.
 
-    Tucker and TT are compared with the spherical spline and with interpolation in time, each where
-    it applies. Every fill is scored, whatever its expected error.
+    The repair is compared with a regression on the other channels, the spherical spline and
+    interpolation in time, each where it applies. Every fill is scored, whatever its
+    expected error.
 
     Parameters
     ----------
@@ -72,13 +74,14 @@ def validate(
     share : float, optional
         With ``kind``, the share of samples or channels to hide.
     method : str or list of str
-        "tucker", "tt" or both. TT takes most of the time.
+        "tucker", "tt" or both, as in :func:`repair`.
     missing, picks, detect, annotations, events, tmin, tmax, max_gap, fill
         As in :func:`repair`.
     duration : float
         The most seconds to use. They are spread over the recording.
-    repeats : int
-        How many times each kind of damage is drawn.
+    repeats : int, optional
+        How many times each kind of damage is drawn. By default, until there have been 100 losses
+        or three draws.
     random_state, verbose
         As in :func:`repair`.
 
@@ -140,7 +143,7 @@ def _named(kind: Any, share: Any) -> list[Pattern]:
 def _check_extent(duration: Any, repeats: Any) -> None:
     if not isinstance(duration, Real) or not 1 <= float(duration) < np.inf:
         raise ValueError(f"duration must be a number of seconds, 1 or more; got {duration!r}.")
-    if not isinstance(repeats, Integral) or repeats < 1:
+    if repeats is not None and (not isinstance(repeats, Integral) or repeats < 1):
         raise ValueError(f"repeats must be a positive integer; got {repeats!r}.")
 
 
@@ -163,7 +166,7 @@ class _Bench:
         names: tuple[str, ...],
         settings: Settings,
         methods: list[str],
-        repeats: int,
+        repeats: int | None,
     ) -> None:
         self.part, self.ch_type, self.names = part, ch_type, names
         self.settings, self.methods, self.repeats = settings, methods, repeats
@@ -177,17 +180,21 @@ class _Bench:
 
     def run(self, patterns: list[Pattern]) -> list[Score]:
         """Return the scores of the patterns that can be repaired, and note the others."""
-        scores = []
+        scores, most = [], self.repeats or _DRAWS
         with progress(f"Validating {self.ch_type}") as report:
             for number, pattern in enumerate(patterns):
                 trials = defaultdict(list)
-                self.obstacle = _TOO_FEW
-                for repeat in range(self.repeats):
+                self.obstacle, losses = _TOO_FEW, 0
+                for repeat in range(most):
                     seed = [self.settings.random_state, list(KINDS).index(pattern.kind), repeat]
                     hidden = pattern.draw(self.part, np.random.default_rng(seed))
                     for method, *trial in self._trial(hidden):
                         trials[method].append(trial)
-                    report(number * self.repeats + repeat + 1, len(patterns) * self.repeats)
+                    losses += len(np.unique(hidden.start))
+                    enough = self.repeats is None and losses >= _LOSSES
+                    report(number * most + (most if enough else repeat + 1), len(patterns) * most)
+                    if enough:
+                        break
                 if not trials:
                     self._note(f"No trial of '{pattern.kind}' in {self.ch_type}: {self.obstacle}.")
                 scores += [self._score(pattern.kind, *item) for item in trials.items()]
@@ -203,7 +210,8 @@ class _Bench:
         for _, outcome in ours.values():
             for reason, runs in outcome.unrepaired.items():
                 if runs & hidden:
-                    hidden, self.obstacle = hidden - runs, _WHY_NOT[reason]
+                    hidden -= runs
+                    self.obstacle = _WHY_NOT.get(reason, f"the repair refuses it ({reason})")
         if not hidden:
             return
         mask = self._mask(hidden)
@@ -259,8 +267,11 @@ def _classical(
     wanted = unknown & hidden.any(1, keepdims=True)
     # Joined or distant stretches of a Raw each have their own offsets.
     cuts = part.breaks[:0] if part.epoch else part.breaks
-    stretches = zip(np.split(data, cuts, 1), np.split(unknown, cuts, 1), strict=True)
-    fills = {"spline": np.hstack([classical.spline(*some, part.positions) for some in stretches])}
+    stretches = [*zip(np.split(data, cuts, 1), np.split(unknown, cuts, 1), strict=True)]
+    fills = {
+        "regression": np.hstack([classical.regression(*some, part.sfreq) for some in stretches]),
+        "spline": np.hstack([classical.spline(*some, part.positions) for some in stretches]),
+    }
     # Nobody would draw a cubic through a long gap, where it swings far beyond the signal.
     lengths = Runs.from_mask(hidden).length
     brief = np.average(lengths <= part.samples(BRIEF), weights=lengths) > 0.9

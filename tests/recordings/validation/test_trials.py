@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import mne
 import numpy as np
 import pytest
@@ -21,12 +23,13 @@ def clean(make_raw):
 
 
 def test_clean_data_get_the_usual_damage_and_the_methods_that_apply(clean):
-    classical = {"spans": "spline linear", "packets": "linear cubic", "dead": "spline"}
+    classical = {"spans": "regression spline linear", "packets": "linear cubic", "dead": "spline"}
     assert rows(clean) == {
-        (kind, method) for kind, some in classical.items() for method in f"tucker tt {some}".split()
+        (kind, method) for kind, some in classical.items() for method in f"tucker {some}".split()
     }
     ours, spline, line = (clean.score(name, "spans") for name in ("tucker", "spline", "linear"))
     assert 0.05 < ours.error < spline.error < line.error
+    assert ours.error < clean.score("regression").error < spline.error
     assert ours.correlation > 0.8 > line.correlation
     assert ours.expected == pytest.approx(ours.error, rel=0.4)
     assert line.bias["alpha"] < -0.7
@@ -79,22 +82,40 @@ def test_a_long_recording_is_repaired_in_a_bounded_part(make_raw, monkeypatch):
     lengths, mend = [], trials.mend
     monkeypatch.setattr(trials, "mend", lambda t, s: lengths.append(t.n_times) or mend(t, s))
     result = validate(make_raw(200.0, n_channels=4), "packets", duration=20)
-    assert lengths == [2000, 2000]
+    assert lengths == [2000]
     assert "20.0 of 200.0 s" in result.title
+
+
+def test_damage_is_drawn_again_only_while_the_losses_are_few(make_raw, monkeypatch):
+    calls, mend = [], trials.mend
+    monkeypatch.setattr(trials, "mend", lambda t, s: calls.append(t) or mend(t, s))
+    for kind, draws in (("packets", 1), ("dead", 3)):
+        calls.clear()
+        eegcomplete.validate(make_raw(60.0), kind)
+        assert len(calls) == draws
+
+
+def test_any_refusal_is_passed_on(make_raw, monkeypatch):
+    mend = trials.mend
+    monkeypatch.setattr(
+        trials, "mend", lambda t, s: replace(mend(t, s), unrepaired={"odd cap": t.missing})
+    )
+    with pytest.raises(ValueError, match="odd cap"):
+        validate(make_raw(), "spans")
 
 
 def test_the_spline_is_not_blamed_for_the_offsets_of_joined_runs(make_raw):
     moved = make_raw(random_state=1)
     moved[:, :] = moved.get_data() + np.linspace(0, 0.05, 16)[:, None]
     result = validate(mne.concatenate_raws([make_raw(), moved]), "spans", method="tucker")
-    assert {method for _, method in rows(result)} == {"tucker", "spline", "linear"}
+    assert {method for _, method in rows(result)} == {"tucker", "regression", "spline", "linear"}
     assert result.score("spline").error < 0.8
 
 
 def test_each_type_is_scored_apart(make_raw):
     raw = make_raw(n_channels=8)
     raw.set_channel_types(dict.fromkeys(raw.ch_names[:4], "ecog"))
-    result = validate(raw, "spans")
+    result = validate(raw, "spans", method=["tucker", "tt"])
     assert set(result.score("tt", ch_type="ecog").by_channel) <= set(raw.ch_names[:4])
     assert "ecog spans" in str(result)
 
