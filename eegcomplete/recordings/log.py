@@ -34,7 +34,8 @@ class Fit:
     component_power : ndarray
         Each spatial component's share of the variance, largest first.
     history : ndarray
-        The solver's relative residual at each iteration, in the block that took the longest.
+        The solver's relative residual at each iteration, in the block that took the longest. For
+        a low-rank fill, it is the relative misfit.
     converged : bool
         Whether every block reached its tolerance.
     """
@@ -149,17 +150,25 @@ class RepairLog:
 
     @property
     def expected_error_uv(self) -> dict[str, float]:
-        """The same errors in microvolts. Blinks or a common mode flatter only the relative ones."""
+        """The same errors in microvolts. Blinks or a common mode flatter only the relative ones.
+
+        They are NaN for MEG, and in a log of format 1.
+        """
         scale = dict(zip(self.ch_names, self._microvolts.tolist(), strict=True))
         return {name: error * scale[name] for name, error in self.expected_error.items()}
 
     @property
     def _microvolts(self) -> np.ndarray:
-        return np.full(self.layout.n_channels, np.nan) if self.rms is None else 1e6 * self.rms
+        magnetic = np.isin(self.layout.ch_types, ("mag", "grad"))
+        return np.where(magnetic, np.nan, np.nan if self.rms is None else 1e6 * self.rms)
 
     @property
     def rank(self) -> dict[str, tuple[int, ...]]:
-        """The ranks used, by channel type."""
+        """The n-rank (channel, time, segment) or the TT-ranks by channel type, for ``rank=``.
+
+        It is the rank of a low-rank fill, where `estimators` shows one. Otherwise it counts the
+        components that stand above the noise, at least one; the fill is not held to it.
+        """
         return {kind: fit.rank for kind, fit in self.fits.items()}
 
     @property

@@ -54,9 +54,9 @@ def checked_rank(rank: Any, method: str, kind: str) -> str | tuple[int, ...]:
     whole = listed and all(
         _is_number(n) and isinstance(n, int | np.integer) and n > 0 for n in rank
     )
-    if whole and (len(rank) == 3 if method == "tucker" else len(rank) > 1):
+    if whole and len(rank) > 1 and (len(rank) == 3) == (method == "tucker"):
         return tuple(map(int, rank))
-    form = "(channel, time, segment)" if method == "tucker" else "the TT-ranks"
+    form = "(channel, time, segment)" if method == "tucker" else "the TT-ranks (r1, r2)"
     raise ValueError(
         f"rank must be 'auto', {form} as positive integers, or a dict of those by channel type "
         f"as in log.rank; got {rank!r}."

@@ -8,15 +8,39 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from ..signals.outcome import Estimator
 from ..signals.runs import Runs
 
 if TYPE_CHECKING:
     from .log import RepairLog
 
-_ALGORITHMS = {
-    "tucker": "Tucker completion by conjugate gradients",
-    "tt": "tensor-train completion by weighted optimisation",
+_CAUSES = {
+    "bad channel": "channels marked as bad",
+    "dropout": "dropouts",
+    "annotation": "annotated spans",
+    "event": "gaps around events",
+    "given": "samples marked beforehand",
+    "nan": "samples without a value",
+    "padding": "zero padding",
+    "rail": "saturation",
+    "flat": "flat stretches",
+    "glitch": "glitches",
+    "noisy": "noisy channels",
+    "floating": "floating electrodes",
+    "silent": "silent channels",
+    "loose": "loose electrodes",
+    "burst": "bursts of noise",
+    "pop": "electrode pops",
+    "step": "steps in level",
+    "movement": "movement artefacts",
 }
+_ALGORITHMS = {"tucker": "Tucker-NCG", "tt": "TT-WOPT"}
+_MODELS = {"tucker": "a Tucker model", "tt": "a tensor train"}
+_CONDITIONAL = (
+    "conditioning on the measured samples, in a Gaussian model of spatial components and their "
+    "spectra that was learned from the recording"
+)
+_HARD = (Estimator.LOW_RANK, Estimator.WITH_PRIOR)
 _SUSPECTS = (
     '. Mark them, or repair with detect="all"',
     ". Look at them; they were left as they are",
@@ -65,46 +89,135 @@ def html(log: RepairLog) -> str:
 
 def methods(log: RepairLog) -> str:
     """Return the methods paragraph."""
-    settings, left = log.settings, log.unfilled
-    tool = f"eegcomplete {settings['version']}"
-    if not log.causes:
-        return f"The data were checked for missing samples with {tool}, and none were found."
-    if not log.filled:
-        return (
-            f"The data were checked with {tool}. The missing samples ({_shares(log, log.causes)}) "
-            "could not be estimated, and stayed marked as bad."
-        )
-    prior = ", with a prior learned from the observed samples" if settings["prior"] else ""
-    draws = f"random draws from the model (seed {settings['random_state']})"
-    value = draws if settings["fill"] == "draw" else "their expected values"
+    settings, made = log.settings, estimators(log)
     sentences = [
-        f"Missing samples ({_shares(log, log.causes)}) were estimated with {tool}, using "
-        f"{_ALGORITHMS[settings['method']]} on the channel x time x segment tensor{prior} "
-        f"(ranks: {_ranks(log)}).",
-        f"In all, {_share(log, log.filled)} of the samples, in {len(log.expected_error)} of "
-        f"{counted(len(log.rows), 'channel')}, were replaced by {value}; no other sample that is "
-        "treated as good was changed.",
-        f"The expected error, relative to a channel's RMS from 1 to 40 Hz, was {_errors(log)}.",
+        f"The data were checked for missing samples with eegcomplete {settings['version']}"
+        + (", and none were found." if not log.causes else ".")
     ]
-    if settings["model"]:
-        sentences.append("A model of another recording of the sitting was also given.")
-    if log.rebuilt:
-        source = "that model or " if settings["model"] else ""
+    if settings["detect"] == ("all",):
         sentences.append(
-            "Channels without enough data of their own were rebuilt throughout by regression on "
-            f"the others, with weights from {source}electrode positions: {', '.join(log.rebuilt)}."
+            "Faults were found automatically, from the residuals of a model that predicts each "
+            "channel from the others."
+            if log.causes
+            else "That included an automatic search for faults in the residuals of a model."
         )
-    limits = [
-        f"gaps in over three quarters of the channels that lasted over {settings['max_gap']:g} s"
-    ]
-    if settings["max_error"] is not None:
-        limits.append(f"fills with an expected error over {settings['max_error']:g}")
-    sentences.append(f"We did not accept {' or '.join(limits)}.")
-    if left:
-        sentences.append(f"{_share(log, left)} of the samples stayed marked as bad.")
-    if log.selection is not None:
-        sentences.append(f"{len(log.selection)} of {log.layout.shape[0]} epochs were kept.")
+    if log.causes:
+        causes = (f"{_CAUSES.get(n, n)} ({_share(log, runs)})" for n, runs in log.causes.items())
+        total = _share(log, Runs.union(*log.causes.values()))
+        sentences.append(f"Of all samples, {total} were treated as missing: {_joined(causes)}.")
+    if log.filled:
+        value = "estimates"
+        if settings["fill"] == "draw":
+            value += f" plus random draws of their errors (seed {settings['random_state']})"
+        sentences += [
+            f"In all, {_share(log, log.filled)} of the samples, in {len(log.expected_error)} of "
+            f"{counted(len(log.rows), 'channel')}, were replaced by {value}; no other sample that "
+            "is treated as good was changed.",
+            *(_made_by(log, name, runs) for name, runs in made.items()),
+            *_outside_model(log),
+            f"The expected error, relative to a channel's RMS from 1 to 40 Hz, was {_errors(log)}.",
+            *_limits(log),
+        ]
+    if log.unfilled:
+        sentences.append(
+            f"The remaining {_share(log, log.unfilled)} of the samples could not be estimated, and "
+            "stayed marked as bad."
+        )
+    if log.causes and log.selection is not None:
+        sentences.append(
+            f"In the end, {len(log.selection)} of {log.layout.shape[0]} epochs were kept."
+        )
     return " ".join(sentences)
+
+
+def estimators(log: RepairLog) -> dict[str, Runs]:
+    """Return the repaired samples by what made them, most first; for format 1, as set."""
+    made, settings = log.estimators, log.settings
+    if not made:
+        rebuilt = log.filled[np.isin(np.array(log.ch_names)[log.filled.channel], log.rebuilt)]
+        soft = (settings["method"], settings["rank"]) == ("tucker", "auto")
+        main = Estimator.CONDITIONAL_MEAN if soft else Estimator.WITH_PRIOR
+        main = main if settings["prior"] else Estimator.LOW_RANK
+        made = {main: log.filled - rebuilt, Estimator.FIXED_SUM: rebuilt}
+    return {n: runs for n, runs in sorted(made.items(), key=lambda m: -m[1].length.sum()) if runs}
+
+
+def fitted_at_rank(log: RepairLog, kind: str, names: tuple[str, ...] = _HARD) -> bool:
+    """Tell whether a model of a hard rank filled samples of a channel type."""
+    made = Runs.union(*(runs for name, runs in estimators(log).items() if name in names))
+    return bool(made.take(log.fits[kind].rows))
+
+
+def rank_meaning(log: RepairLog, kind: str) -> str:
+    """Return the words that follow a channel type's rank."""
+    if fitted_at_rank(log, kind):
+        return " as fitted"
+    if log.settings["rank"] != "auto":
+        return " as given"
+    return " above the noise" * bool(log.estimators)
+
+
+def _rank_in_words(rank: tuple[int, ...]) -> str:
+    """Name an n-rank or TT-ranks."""
+    if len(rank) == 3:
+        return f"multilinear rank {rank}"
+    return f"TT-ranks {rank[1:-1]}" + " with the time axis folded" * (len(rank) > 4)
+
+
+def _made_by(log: RepairLog, name: str, runs: Runs) -> str:
+    """Say how some of the estimates were made."""
+    settings, part = log.settings, runs.length.sum() / log.filled.length.sum()
+    some = "The estimates" if part == 1 else f"Of the estimates, {_percent(part)}"
+    checked = "where the model's own estimate failed a check of its plausibility"
+    ways: dict[str, str] = {
+        Estimator.CONDITIONAL_MEAN: _CONDITIONAL,
+        Estimator.REGRESSION: f"regression on the other channels, {checked}",
+        Estimator.LINE: f"linear interpolation in time, {checked}",
+        Estimator.FIXED_SUM: "fixed weighted sums of the other channels, for channels with too "
+        f"little data of their own ({_joined(log.rebuilt)})",
+    }
+    if name in _HARD:
+        kinds = [kind for kind in log.fits if fitted_at_rank(log, kind, (name,))]
+        ranks = (
+            _rank_in_words(log.rank[kind]) + f" for {_type(kind)}" * (len(log.fits) > 1)
+            for kind in kinds
+        )
+        chosen = "chosen on held-out samples" if settings["rank"] == "auto" else "set beforehand"
+        ways[name] = (
+            f"fitting {_MODELS[settings['method']]} to the measured samples of the channel by time "
+            f"by segment tensor ({_ALGORITHMS[settings['method']]}; {_joined(ranks)}, {chosen})"
+        )
+        if name == Estimator.WITH_PRIOR:
+            ways[name] += f", guided by first estimates that came from {_CONDITIONAL}"
+        if not all(log.fits[kind].converged for kind in kinds):
+            ways[name] += "; the fit ended before it had converged"
+    return f"{some} came from {ways.get(name, f'the estimator {name!r}')}."
+
+
+def _outside_model(log: RepairLog) -> list[str]:
+    if not (model := log.settings["model"]):
+        return []
+    source = "a study's recordings with the same cap" if model == "study" else "other data"
+    return [f"A model fitted to {source} was supplied as prior knowledge."]
+
+
+def _limits(log: RepairLog) -> list[str]:
+    gap, error = log.settings["max_gap"], log.settings["max_error"]
+    limits = [f"gaps of over {gap:g} s in over three quarters of the channels"]
+    limits *= log.settings["prior"] and np.isfinite(gap).item()
+    if error is not None:
+        limits.append(f"samples with an expected error over {error:g}")
+    return [f"No estimate was accepted for {', or for '.join(limits)}."] if limits else []
+
+
+def _joined(words: Iterable[str]) -> str:
+    *some, last = [*words] or [""]
+    return f"{', '.join(some)} and {last}" if some else last
+
+
+def _type(kind: str) -> str:
+    names = {"mag": "magnetometers", "grad": "gradiometers", "ecog": "ECoG", "seeg": "sEEG"}
+    return names.get(kind, kind.upper())
 
 
 def _title(log: RepairLog) -> str:
@@ -130,14 +243,24 @@ def _facts(log: RepairLog) -> list[tuple[str, str]]:
         if log.filled and len(shares) > 1:
             facts["By condition"] = listing(f"{n} {_percent(s)}" for n, s in shares.items())
     if log.filled:
-        facts["Model"] = f"{log.settings['method']}, rank {_ranks(log)}"
+        facts["Filled by"] = listing(
+            f"{name.replace('low rank', _ALGORITHMS[log.settings['method']])} {_share(log, runs)}"
+            for name, runs in estimators(log).items()
+        )
+        facts["Tensor rank"] = "; ".join(
+            f"{kind} {rank}{rank_meaning(log, kind)}" for kind, rank in log.rank.items() if rank
+        )
     facts["Data rank"] = ", ".join(f"{kind} {rank}" for kind, rank in log.data_rank.items())
     notes = [("Note", note) for note in log.notes]
     return [(label, text) for label, text in facts.items() if text] + notes
 
 
+def _number(value: float) -> str:
+    return np.format_float_positional(value, 3, fractional=False, trim="-")
+
+
 def _percent(share: float) -> str:
-    return np.format_float_positional(100 * share, 3, fractional=False, trim="-") + "%"
+    return _number(100 * share) + "%"
 
 
 def _share(log: RepairLog, runs: Runs) -> str:
@@ -145,11 +268,8 @@ def _share(log: RepairLog, runs: Runs) -> str:
 
 
 def _shares(log: RepairLog, masks: dict[str, Runs]) -> str:
-    return listing(f"{name} {_share(log, runs)}" for name, runs in masks.items())
-
-
-def _ranks(log: RepairLog) -> str:
-    return "; ".join(f"{kind} {' x '.join(map(str, n))}" for kind, n in log.rank.items() if n)
+    named = (("marked" if name == "given" else name, runs) for name, runs in masks.items())
+    return listing((f"{name} {_share(log, runs)}" for name, runs in named), len(masks))
 
 
 def _errors(log: RepairLog) -> str:
@@ -159,9 +279,12 @@ def _errors(log: RepairLog) -> str:
     worst = max(errors, key=errors.__getitem__)
     median = np.median(list(errors.values()))
     usual = f"{median:.2f} for the median channel and at most " if len(errors) > 1 else ""
-    said, absolute = f"{usual}{errors[worst]:.2f} ({worst})", log.expected_error_uv
-    if log.rms is None:
+    said = f"{usual}{errors[worst]:.2f} ({worst})"
+    absolute = {name: uv for name, uv in log.expected_error_uv.items() if np.isfinite(uv)}
+    if not absolute:
         return said
     largest = max(absolute, key=absolute.__getitem__)
-    usual = f"{np.median(list(absolute.values())):.3g} µV and at most " if len(errors) > 1 else ""
-    return f"{said}, or {usual}{absolute[largest]:.3g} µV" + f" ({largest})" * (len(errors) > 1)
+    median_uv, most = map(_number, (np.median(list(absolute.values())), absolute[largest]))
+    if len(errors) == 1:
+        return f"{said}, or {most} µV"
+    return f"{said}, or {median_uv} µV and at most {most} µV ({largest})"

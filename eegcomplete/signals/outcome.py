@@ -42,7 +42,8 @@ class Estimator(StrEnum):
     CONDITIONAL_MEAN = "conditional mean"  # under the Tucker model with its prior
     REGRESSION = "regression"  # on the believed channels, where that fill failed its check
     LINE = "straight line"  # the same for a brief loss
-    LOW_RANK = "low rank"  # Tucker-NCG or TT-WOPT at a hard rank
+    LOW_RANK = "low rank"  # Tucker-NCG or TT-WOPT on the observed samples alone
+    WITH_PRIOR = "low rank with prior"  # the same, with the conditional mean for the missing ones
     FIXED_SUM = "fixed sum"  # of other channels, for one with too little data of its own
 
 
@@ -65,7 +66,8 @@ class Outcome:
     std : ndarray or None
         On request, the standard deviation of each repaired sample, run after run.
     rank : tuple of int
-        The n-rank of the channel x time x segment tensor, or its TT-ranks.
+        The n-rank of the channel x time x segment tensor, or its TT-ranks: those of a low-rank
+        fill, or else of what stands above the noise.
     data_rank : int
         The number of independent channels, not counting rebuilt or wholly unrepaired ones.
     rebuilt : ndarray

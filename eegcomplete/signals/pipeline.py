@@ -9,12 +9,11 @@ from itertools import count
 
 import numpy as np
 
-from .blocks import Block, largest, plan
+from .blocks import Block, plan
 from .detect.faults import suspects
 from .fill.bridge import bridge_track
-from .fill.conditional import Refit, fill
-from .fill.lowrank import LowRankFit, feasible, segment_length
-from .fill.published import complete_track
+from .fill.conditional import fill
+from .fill.lowrank import LowRankFill
 from .fill.rebuild import Rebuild
 from .fill.regression import Prior
 from .fill.result import Fill
@@ -22,9 +21,11 @@ from .model.fit import SignalModel, fit
 from .model.fit_noise import fit_noise
 from .model.level import level_beside
 from .model.sample import Sample, join, known_channels, sample_of
-from .model.statistics import SCORED
+from .model.statistics import SCORED, band_covariances, diagonals
 from .outcome import Estimator, Outcome, Progress, Reason, Settings
+from .rank import estimate_rank, feasible
 from .runs import Runs
+from .segments import shape_of
 from .threads import each, own_threads
 from .track import Track
 
@@ -74,7 +75,6 @@ def fill_track(
     gaps: Runs,
     settings: Settings,
     progress: Progress,
-    refit: Refit | None = None,
 ) -> Fill:
     """Estimate the samples ``wanted`` block by block, across none of the times ``gaps``.
 
@@ -89,7 +89,7 @@ def fill_track(
         if block.late:
             missing.put(before.put(data, block), False)
         own = block.mask(wanted, len(data)) & block.kept
-        found = fill(model, data, missing, block, settings, wanted=own, beside=beside, refit=refit)
+        found = fill(model, data, missing, block, settings, wanted=own, beside=beside)
         progress(next(done), len(blocks))
         return found
 
@@ -122,8 +122,16 @@ class _Job:
 
     def by_low_rank_alone(self) -> Outcome:
         """Run the published algorithm."""
-        found, rms, rank = complete_track(self.track, self.settings, self.progress)
-        return replace(self._keep(found, rms, Rebuild(self.track)), rank=rank)
+        track, rms = self.track, np.full(self.track.n_channels, np.nan)
+        if not (self.sample and self.live.missing):
+            return self._keep(Fill(), rms, Rebuild(track))
+        rms[self.known] = np.sqrt(
+            diagonals(band_covariances(self.sample.data, track.sfreq)[SCORED]).sum(0)
+        )
+        low_rank = LowRankFill(self.live, self.live.missing, self.settings)
+        found, rank = low_rank.run(Runs(), self.progress)
+        outcome = self._keep(found.on(self.known), rms, Rebuild(track))
+        return replace(outcome, rank=self._rank(rank) if found.runs else ())
 
     def by_the_model(self, prior: Prior | None) -> Outcome:
         """Fill what the model knows by the conditional mean, and other channels by fixed sums."""
@@ -134,20 +142,23 @@ class _Job:
         model = self._fit(self.sample, prior)
         rms[known] = model.rms
         too_long = track.missing & self.gaps.on(np.arange(track.n_channels))
-        wanted, low_rank = (track.missing - too_long).take(known), None
-        if wanted and (settings.method, settings.rank) != ("tucker", "auto"):
-            block = largest(plan(self.live, wanted.shared(), self.gaps))
-            low_rank = LowRankFit.tried_on(block, self.live, model, settings)
-        refit = low_rank.refit if low_rank else None
-        found = fill_track(model, self.live, wanted, self.gaps, settings, self.progress, refit)
-        if low_rank:
-            found = replace(found, variance=found.variance + low_rank.added[1, found.runs.channel])
+        wanted = (track.missing - too_long).take(known)
+        found = fill_track(model, self.live, wanted, self.gaps, settings, self.progress)
+        rank, low = estimate_rank(self.live, found, model.rms, self.gaps)
+        rank = rank if settings.method == "tucker" else rank[::2]
+        # A Tucker rank with room for all that stands above the noise asks nothing more of the fill.
+        given = rank if isinstance(settings.rank, str) else settings.rank
+        hard = settings.method == "tt" or bool(np.less(given, rank).any())
+        if wanted and (low or hard):
+            low_rank = LowRankFill(self.live, wanted, settings, model, found)
+            found, fitted = low_rank.run(self.gaps, self.progress, low=low, hard=hard)
+            rank = fitted or rank
         outcome = self._keep(found.on(known), rms, Rebuild.of(track, known, model, prior))
         power = np.linalg.eigvalsh(model.sources.covariance[SCORED].sum(0))[::-1].clip(0)
         return replace(
             outcome,
             unrepaired={Reason.LONG_GAP: too_long, **outcome.unrepaired},
-            rank=self._rank(model, low_rank),
+            rank=self._rank(rank),
             data_rank=model.sources.rank[0],
             component_power=power / (power.sum() or 1),
         )
@@ -219,13 +230,7 @@ class _Job:
 
         each(one, plan(track, repaired.shared(), self.gaps if self.settings.prior else Runs()))
 
-    def _rank(self, model: SignalModel, low_rank: LowRankFit | None) -> tuple[int, ...]:
-        track, length = self.track, segment_length(self.track)
-        shape = (track.n_channels, length, -(-track.n_times // length))
-        components, cosines = model.sources.rank
-        rank = (components, max(1, round(cosines * length / max(round(track.sfreq), 2))), shape[2])
-        method, given = self.settings.method, self.settings.rank
-        if low_rank:
-            return feasible(method, shape, low_rank.rank)
-        soft = rank if method == "tucker" else rank[::2]
-        return feasible(method, shape, soft if isinstance(given, str) else given)
+    def _rank(self, found: tuple[int, ...]) -> tuple[int, ...]:
+        """Return the rank that was given, or else the one found, as far as the track allows."""
+        rank = found if isinstance(self.settings.rank, str) else self.settings.rank
+        return feasible(self.settings.method, shape_of(self.track), rank)

@@ -8,6 +8,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from ..recordings.log import Fit, RepairLog
+from ..recordings.wording import fitted_at_rank, rank_meaning
 from .reading import check_log
 from .style import FAINT, REPAIRED, UNREPAIRED, drawing, say
 
@@ -36,10 +37,9 @@ def plot_fit(log: RepairLog, *, fig: Figure | None = None, show: bool = True) ->
             return say(fig, "No model was fitted.")
         panels = fig.subplots(len(fits), 2, squeeze=False)
         for (left, right), (kind, fit) in zip(panels, fits.items(), strict=True):
-            rank = " \N{MULTIPLICATION SIGN} ".join(map(str, fit.rank))
-            left.set_title(f"{kind.upper()}: rank {rank}")
+            left.set_title(f"{kind.upper()}: rank {fit.rank}{rank_meaning(log, kind)}")
             _draw_rank(left, fit)
-            _draw_history(right, fit, log.settings["prior"])
+            _draw_history(right, fit, fitted_at_rank(log, kind))
     return fig
 
 
@@ -57,12 +57,12 @@ def _draw_rank(axes: Axes, fit: Fit) -> None:
     axes.xaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10], integer=True))
 
 
-def _draw_history(axes: Axes, fit: Fit, prior: bool) -> None:
+def _draw_history(axes: Axes, fit: Fit, hard: bool) -> None:
     history = fit.history[fit.history > 0]
     if len(history) < 2:
         return _blank(axes, "Solved directly, without iteration.")
     axes.semilogy(history, ".-", color=REPAIRED if fit.converged else UNREPAIRED, ms=4, lw=0.8)
-    axes.set(xlabel="Iteration", ylabel="Relative residual" if prior else "Loss")
+    axes.set(xlabel="Iteration", ylabel="Relative misfit" if hard else "Relative residual")
     axes.set_title(f"{'Converged' if fit.converged else 'Not converged'} (slowest block)")
     axes.xaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10], integer=True))
 

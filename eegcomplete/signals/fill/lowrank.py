@@ -1,138 +1,250 @@
-"""A fill held to a hard rank: TT-WOPT, or Tucker-NCG at a given n-rank, under the same prior."""
+"""The fill by a Tucker model or a tensor train of a hard rank.
+
+Tucker-NCG and TT-WOPT minimise ``sum(w * (model - x)**2)``, with ``w = 1`` on believed samples.
+Where the data are of low rank, ``w = 0`` on the others, as published. Where they are not, that
+leaves the fill free, so the conditional mean stands in for them at a lower weight.
+"""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+import warnings
+from bisect import bisect_left
+from dataclasses import dataclass, field, replace
+from functools import partial
 
 import numpy as np
 
-from ...tensor import TensorTrain, Tucker, decompose, refine
-from ...tensor.model import LowRank
-from ..blocks import Block
+from ...tensor import Completion, complete, decompose, unobserved_slices
+from ...tensor.algebra import Shape, leverage
+from ...tensor.holdout import hold_out
+from ...tensor.model import descend
+from ...tensor.observed import Weighted
+from ..blocks import Block, largest, plan
 from ..model.fit import SignalModel
+from ..model.level import level_beside
 from ..model.statistics import scored_energy
-from ..outcome import Settings
-from ..segments import fold, unfold
+from ..outcome import Estimator, Progress, Settings
+from ..rank import feasible, folding
+from ..runs import Runs
+from ..segments import Grid
 from ..track import Track
-from .bridge import bridge
-from .conditional import believe
+from .conditional import believe, fill
+from .result import Fill
 from .solver import Solver
 
-_ITERATIONS = 2
-_SLACK = 0.1  # the share of the held-out error energy that a lower rank may add to a channel
-_SHARES = (0.9, 0.7, 0.45, 0.2)
-
-
-def segment_length(track: Track) -> int:
-    """Return the length of the tensor's time mode."""
-    return track.epoch or min(track.samples(1), track.n_times)
-
-
-def feasible(method: str, shape: tuple[int, ...], rank: tuple[int, ...]) -> tuple[int, ...]:
-    """Lower a rank until a tensor of this shape can have it."""
-    if method == "tt":
-        return TensorTrain.feasible(shape, rank if len(rank) == 4 else (1, *rank, 1))
-    return Tucker.feasible(shape, rank)
-
-
-def hold_out(missing: np.ndarray, shift: int, rng: np.random.Generator) -> np.ndarray:
-    """Return a few percent of the measured samples, in the shapes of the missing ones."""
-    n_channels, n_times = missing.shape
-    segments = -(-n_times // shift)
-    held = np.zeros_like(missing)
-    for _ in range(2 * n_channels):
-        move = rng.integers(n_channels), shift * rng.integers(segments)
-        held |= np.roll(missing, move, (0, 1)) & ~missing
-        if held.mean() > 0.03:
-            break
-    if not held.any():
-        held = (rng.random(missing.shape) < 0.03) & ~missing
-    return held & (rng.random(segments) * held.mean() < 0.1).repeat(shift)[:n_times]
+_TOLERANCE = 1e-3  # a weighted fit ends when two steps in a row gain less than this share
+_MAX_ITER = 200
+_WEIGHT = 0.5  # of a conditional mean, where a believed sample has 1
+_SLACK = 0.1  # the share of the held-out error energy that lower TT-ranks may add to a channel
+_TIE = 1.2  # two error variances that both hold the noise cannot be told apart within this factor
+_GAIN = 0.9  # the share of the held-out error under which folding wins
+_EXACT = 1e-4  # a relative error that no rival need improve on
+_FREE = 100.0  # the leverage from which the observed samples do not determine a missing one
 
 
 @dataclass(frozen=True, eq=False)
-class LowRankFit:
-    """Refits each block's tensor, with segments of ``length``, at one rank.
+class LowRankFill:
+    """Fills the samples ``wanted`` of a track, as one tensor for each block.
 
-    ``added`` is the error variance that the rank costs each channel: in all, and in the scored
-    band.
+    ``first`` is their fill under ``model``. Without a model, low rank works alone.
     """
 
-    method: str
-    length: int
-    rank: tuple[int, ...]
-    added: np.ndarray
+    track: Track
+    wanted: Runs
+    settings: Settings
+    model: SignalModel | None = None
+    first: Fill = field(default_factory=Fill)
 
-    @classmethod
-    def tried_on(
-        cls, block: Block, track: Track, model: SignalModel, settings: Settings
-    ) -> LowRankFit:
-        """Take the given rank or find one, and measure its cost, on samples held out of a block."""
-        lengths, length = block.lengths, segment_length(track)
-        missing = block.mask(track.unknown, track.n_channels)
-        believed = believe(model, block.read(track), missing, block)
-        data, missing = believed.data, believed.unknown
-        held = hold_out(missing, length, np.random.default_rng(settings.random_state))
-        hidden, trial = missing | held, data.copy()
-        bridge(trial, hidden, lengths)
-        Solver(model.sources, hidden, lengths).fill(trial)
-        tensor, rank = fold(trial, length, 0.0), settings.rank
-        if isinstance(rank, str):
-            rank = _lowest_rank(tensor, data, held, hidden, track.sfreq)
-        cut = unfold(_truncated(tensor, settings.method, rank).full(), trial.shape[1])
-        change = np.where(hidden, cut - trial, 0)
-        energy = np.array([(change**2).sum(1), scored_energy(change, track.sfreq)])
-        count = hidden.sum(1)
-        # A channel with nothing hidden here is taken to be like the others.
-        added = np.where(count, energy / count.clip(1), energy.sum(1, keepdims=True) / count.sum())
-        return cls(settings.method, length, rank, added)
+    def run(
+        self, gaps: Runs, progress: Progress, *, low: bool = True, hard: bool = True
+    ) -> tuple[Fill, Shape]:
+        """Return the fill and its rank; ``low`` if the data may be of low rank.
 
-    def refit(self, solver: Solver, data: np.ndarray, missing: np.ndarray) -> None:
-        """Replace the fill in ``data`` by the model's, starting from its truncated SVD."""
-        tensor, holes = fold(data, self.length, 0.0), fold(missing, self.length, False)
-        first, width = data[missing], data.shape[1]
-        start = _truncated(tensor, self.method, self.rank)
-        # A departure from the prior weighs like a misfit where the prior is loosest. With less,
-        # the missing entries are spent on fitting the observed ones.
-        precision = solver.sources.unmixing.T**2 @ solver.sources.precision(
-            4 * solver.sources.order
+        The largest block chooses the way and the rank. If low rank alone loses to ``first`` there,
+        that guides the fit, or is itself returned unless the rank is ``hard``.
+        """
+        track, rank, times = self.track, self.settings.rank, self.wanted.shared()
+        blocks = plan(track, Runs.of(0, 0, track.n_times), gaps)
+        blocks = [block for block in blocks if times.count_in(1, *block.spans.T[1:3]).any()]
+        pilot, step = largest(blocks), self._alone
+        part, found = step(pilot, rank) if low else (Fill(), ())
+        won = part.estimators.get(Estimator.LOW_RANK, Runs()).length.sum()
+        if self.model and 2 * won <= part.runs.length.sum():
+            if not hard:
+                return self.first, found
+            step = self._with_prior
+            part, found = step(pilot, self._search(pilot) if isinstance(rank, str) else rank)
+        parts = []
+        for block in blocks:
+            later = found if found and rank == "auto" else rank
+            parts.append(part if block is pilot else step(block, later)[0])
+            progress(len(parts), len(blocks))
+        return Fill.join(parts), found
+
+    def _read(self, block: Block) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Return a block with its first fill, the samples that are not believed, and its level."""
+        track, data = self.track, block.read(self.track)
+        unknown = block.mask(track.unknown, track.n_channels)
+        if not self.model:
+            return data, unknown, np.zeros(1)
+        believed = believe(self.model, data, unknown, block, partial(level_beside, track))
+        data, rest = believed.data + believed.level, believed.unknown.copy()
+        rest.put(self.first.put(data, block), False)
+        if rest.any():
+            centred = data - believed.level
+            Solver(self.model.sources, rest, block.lengths).fill(centred)
+            data = np.where(rest, centred + believed.level, data)
+        return data, believed.unknown, believed.level
+
+    def _alone(self, block: Block, rank: str | Shape) -> tuple[Fill, Shape]:
+        """Fill by low rank alone, wherever that is expected to be as good as the first fill.
+
+        The error is the residual's, raised to that of a second fit on held-out samples, and
+        further where a segment fits badly or a sample has a high `leverage`.
+        """
+        grid, (data, unknown, _) = Grid(self.track, block), self._read(block)
+        unknown = unknown | block.mask(self.track.avoid, 1)
+        level, rng = grid.offsets(data, unknown), self._rng(block)
+        seen = grid.fold(np.where(unknown, np.nan, data - level))
+        known = np.isfinite(seen)
+        if not known.any() or not (held := hold_out(known, rng)).any():
+            return self._first(block, self._own(block)), ()
+        full, fit = _complete(seen, self.settings, rank)
+        rank = tuple(np.ravel(fit.rank).tolist())
+        trial = _complete(np.where(held, np.nan, seen), self.settings, rank)[0]
+
+        def power(values: np.ndarray, where: np.ndarray) -> np.ndarray:
+            """Return each channel's mean square, in all and in the scored band."""
+            flat = grid.unfold(np.where(where, np.nan_to_num(values), 0))
+            energy = np.array([(flat**2).sum(1), scored_energy(flat, self.track.sfreq)])
+            return energy / where.sum((1, 2)).clip(1) + 1e-200
+
+        residual, some = np.where(known, full - seen, 0), held.any((1, 2))
+        usual, wrong = power(residual, known), power(trial - seen, held)
+        raised = (wrong[:, some].sum(1) / usual[:, some].sum(1))[:, None, None, None]
+        loud = (residual**2 / usual[0, :, None, None]).sum((0, 1)) / known.sum((0, 1)).clip(1)
+        free = leverage(np.nan_to_num(full), known)
+        growth = loud.clip(1) * np.maximum(raised, 1 + free.clip(0, _FREE))
+        variance = usual[..., None, None] * growth
+        variance += power(seen, known)[..., None, None] * (free > _FREE)
+        full = np.where(free > _FREE, np.nan, full) if self.model else full
+        std, values = np.sqrt(grid.unfold(variance[0])), grid.unfold(full) + level
+        if self.settings.fill == "draw":
+            values += std * rng.standard_normal(std.shape)
+        own = self._own(block)
+        ours = _as_fill(block, own & np.isfinite(values), values, grid.unfold(variance[1]), std)
+        if self.model:
+            first = self.first.variance[self.first.runs.locate(ours.runs.channel, ours.runs.start)]
+            ours = ours[ours.variance < _TIE * first]
+        made = {Estimator.LOW_RANK: ours.runs}
+        ours = replace(ours, estimators=made, history=fit.loss, converged=fit.converged)
+        return Fill.join([ours, self._first(block, own & ~block.mask(ours.runs, len(own)))]), rank
+
+    def _with_prior(self, block: Block, rank: str | Shape) -> tuple[Fill, Shape]:
+        """Fit believed samples and first fills. What that moves a fill by adds to its error."""
+        grid, (data, unknown, level) = Grid(self.track, block), self._read(block)
+        values = grid.fold(data - level, 0.0)
+        weights = grid.fold(np.where(unknown, _WEIGHT, 1), 0.0)
+        shape, method, own = values.shape, self.settings.method, self._own(block)
+        rank = feasible(method, shape, tuple(rank))  # type: ignore[arg-type]
+        if len(rank) > 4:
+            values, weights = map(folding(shape).fold, (values, weights))
+        start = decompose(values, method=method, rank=rank)
+        model, fit = descend(start, Weighted(values, weights), _MAX_ITER, _TOLERANCE)
+        full = folding(shape).restore(model.full()) if len(rank) > 4 else model.full()
+        change = np.where(own, grid.unfold(full) + level - data, 0)
+        share = scored_energy(change, self.track.sfreq) / (change**2).sum(1).clip(1e-200)
+        moved = _as_fill(block, own, data + change, share[:, None] * change**2, change)
+        first = self._first(block, own)
+        variance, made = first.variance + moved.variance, {Estimator.WITH_PRIOR: moved.runs}
+        std = None if first.std is None else np.hypot(first.std, change[own])
+        loss = np.array(fit.loss)
+        return Fill(moved.runs, moved.values, variance, made, std, loss, fit.converged), rank
+
+    def _search(self, block: Block) -> Shape:
+        """Return the lowest TT-ranks that add little to the error on held-out samples.
+
+        What a rank adds is measured on all hidden samples, channel by channel: a weak component
+        may be all that a lost channel has.
+        """
+        assert self.model
+        grid, (data, unknown, level) = Grid(self.track, block), self._read(block)
+        known, sfreq, trial = grid.fold(~unknown, False), self.track.sfreq, data.copy()
+        held = grid.unfold(hold_out(known, self._rng(block)))
+        hidden = unknown | held
+        fill(self.model, data, hidden, block, Settings(), wanted=held).put(trial, block)
+        # Hiding more makes a fill worse than the real one will be.
+        wrong = scored_energy(trial - data, sfreq).sum() / max(held.sum(), 1)
+        allowed = _SLACK * min(
+            wrong, np.average(self.first.variance, weights=self.first.runs.length)
         )
-        weight = np.median(1 / precision[:, 1:].min(1))
+        trial -= level
+        whole = decompose(grid.fold(trial, 0.0), method="tt", rank=max(known.shape))
+        rank = list(whole.rank)
 
-        def penalty(model: np.ndarray) -> tuple[float, np.ndarray]:
-            # It is quadratic about its minimum, which is the first fill.
-            change, gradient = np.zeros((2, *data.shape))
-            change[missing] = unfold(model, width)[missing] - first
-            gradient[missing] = weight * solver.gradient(change)
-            return float(np.vdot(change, gradient)) / 2, fold(gradient, self.length, 0.0)
+        def enough(mode: int, value: int) -> bool:
+            lower = feasible("tt", known.shape, (*rank[:mode], value, *rank[mode + 1 :]))
+            change = (grid.unfold(whole.truncated(lower).full()) - trial) * hidden
+            return bool((scored_energy(change, sfreq) <= allowed * hidden.sum(1)).all())
 
-        model = refine(start, tensor, holes, penalty=penalty, n_iter=_ITERATIONS, tol=1e-3)
-        data[missing] = unfold(model.full(), width)[missing]
+        for mode in (1, 2):
+            rank[mode] = bisect_left(range(rank[mode]), True, 1, key=partial(enough, mode))
+        return tuple(rank)
+
+    def _own(self, block: Block) -> np.ndarray:
+        return block.mask(self.wanted, self.track.n_channels) & block.kept
+
+    def _first(self, block: Block, where: np.ndarray) -> Fill:
+        """Return the first fill of a block's samples ``where``."""
+        first, (values, std) = self.first, np.zeros((2, *where.shape))
+        if not self.model:
+            return Fill()
+        first.put(values, block)
+        if first.std is not None:
+            replace(first, values=first.std).put(std, block)
+        part = _as_fill(block, where, values, std, std)
+        variance = first.variance[first.runs.locate(part.runs.channel, part.runs.start)]
+        made = {name: runs & part.runs for name, runs in first.estimators.items()}
+        std = None if first.std is None else part.std
+        return replace(part, variance=variance, estimators=made, std=std)
+
+    def _rng(self, block: Block) -> np.random.Generator:
+        return np.random.default_rng([self.settings.random_state, block.spans[0, 1]])
 
 
-def _truncated(tensor: np.ndarray, method: str, rank: tuple[int, ...]) -> LowRank:
-    return decompose(tensor, method=method, rank=feasible(method, tensor.shape, rank))
+def _as_fill(
+    block: Block, where: np.ndarray, values: np.ndarray, variance: np.ndarray, std: np.ndarray
+) -> Fill:
+    """Return the samples ``where`` of a block's (channels, columns) arrays."""
+    runs = block.in_track(Runs.from_mask(where).cut(block.offsets))
+    sums = np.bincount(np.arange(len(runs)).repeat(runs.length), variance[where], len(runs))
+    return Fill(runs, values[where], sums / runs.length, std=std[where])
 
 
-def _lowest_rank(
-    filled: np.ndarray, truth: np.ndarray, held: np.ndarray, hidden: np.ndarray, sfreq: float
-) -> tuple[int, ...]:
-    """Return the lowest TT-ranks that add little to the error on the held-out samples.
+def _complete(
+    seen: np.ndarray, settings: Settings, rank: str | Shape
+) -> tuple[np.ndarray, Completion]:
+    """Return the model at every entry, NaN in a slice with no observed one, and the fit.
 
-    What a rank adds is measured on all hidden samples, channel by channel: a weak component may
-    be all that a lost channel has.
+    A tensor train is also tried with time folded, which wins if it predicts clearly better.
     """
-    full = decompose(filled, method="tt", rank=max(filled.shape))
-    first = unfold(filled, truth.shape[1])
-    wrong = scored_energy((first - truth) * held, sfreq).sum() / max(held.sum(), 1)
-    allowed = _SLACK * wrong * hidden.sum(1)
-    rank = full.rank
-    for mode in (1, 2):
-        for share in _SHARES:
-            lower = (*rank[:mode], max(1, round(share * full.rank[mode])), *rank[mode + 1 :])
-            model = full.truncated(feasible("tt", filled.shape, lower)).full()
-            added = scored_energy((unfold(model, truth.shape[1]) - first) * hidden, sfreq)
-            if (added > allowed).any():
-                break
-            rank = lower
-    return rank
+    method, folded, fits = settings.method, folding(seen.shape), []
+    ways = [False, True][: 1 + (method == "tt" and len(folded.folded_shape) > 3)]
+    for fold in ways if rank == "auto" else [len(rank) > 4]:
+        values = folded.fold(seen) if fold else seen
+        hollow = unobserved_slices(np.isnan(values))
+        kept = np.ix_(*map(np.setdiff1d, map(np.arange, values.shape), hollow))
+        part, full = values[kept], np.full(values.shape, np.nan)
+        with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
+            # The log reports both kinds: as `converged`, and as the expected error.
+            fit = complete(
+                part,
+                method=method,
+                rank=rank if isinstance(rank, str) else feasible(method, part.shape, rank),
+                max_iter=_MAX_ITER,
+                random_state=settings.random_state,
+            )
+        full[kept] = np.where(fit.outliers, part, fit.model.full())  # type: ignore[union-attr]
+        error = (fit.held_out_error or 0) / _GAIN**fold + _EXACT * fold
+        fits.append((error, folded.restore(full) if fold else full, fit))
+    return min(fits, key=lambda each: each[0])[1:]

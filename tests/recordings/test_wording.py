@@ -1,0 +1,77 @@
+"""The methods paragraph and the summary say what made the fills."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from eegcomplete import read_log, repair
+from eegcomplete.signals.runs import Runs
+
+
+@pytest.fixture(scope="module")
+def log(make_raw):
+    raw = make_raw()
+    missing = np.zeros((16, raw.n_times), bool)
+    missing[2, 300:400] = True
+    return repair(raw, missing=missing)[1]
+
+
+def with_settings(log, **settings):
+    return replace(log, settings=log.settings | settings)
+
+
+def test_the_default_claims_no_rank_and_uses_no_labels(log):
+    said = log.methods()
+    assert "samples marked beforehand (0.312%)" in said
+    assert "came from conditioning on the measured samples" in said
+    assert not any(word in said for word in ("rank", "Tucker", "given", "automatically"))
+    assert f"{log.rank['eeg']} above the noise" in str(log)
+
+
+def test_a_tensor_train_is_named_only_where_it_made_a_fill(raw):
+    raw.info["bads"] = ["Pz"]
+    log = repair(raw, method="tt")[1]
+    assert "fixed weighted sums" in log.methods()
+    assert not any(word in log.methods() + str(log) for word in ("train", "TT"))
+    raw[2, 300:400] = np.nan
+    log = repair(raw, method="tt")[1]
+    assert f"TT-ranks {log.rank['eeg'][1:3]}, chosen on held-out samples" in log.methods()
+    assert "Of the estimates, 95.2% came from fixed weighted sums" in log.methods()
+    stopped = replace(log, fits={"eeg": replace(log.fits["eeg"], converged=False)})
+    assert "before it had converged" in stopped.methods()
+
+
+def test_detection_and_outside_models_are_declared(log):
+    found = replace(with_settings(log, detect=("all",)), causes={"pop": log.filled})
+    assert "found automatically, from the residuals" in found.methods()
+    assert "electrode pops" in found.methods()
+    assert "fitted to other data" in with_settings(log, model=True).methods()
+    assert "a study's recordings" in with_settings(log, model="study").methods()
+
+
+def test_names_of_a_later_release_are_passed_on(log):
+    later = replace(log, causes={"hum": log.filled}, estimators={"oracle": log.filled})
+    assert "hum (" in later.methods()
+    assert "oracle" in later.methods()
+
+
+def test_what_stays_bad_is_said(log):
+    lost = replace(log, filled=Runs(), errors=np.empty(0), estimators={}, left={"x": log.filled})
+    assert "could not be estimated" in lost.methods()
+    assert "replaced" not in lost.methods()
+
+
+def test_meg_has_no_microvolts(log):
+    magnetic = replace(log, layout=replace(log.layout, ch_types=("mag",) * 16))
+    assert "µV" in log.methods()
+    assert "µV" not in magnetic.methods() + str(magnetic)
+
+
+def test_a_log_of_format_1_has_true_words():
+    log = read_log(Path(__file__).with_name("data") / "log_format_1.h5")
+    assert "88.6% came from fixed weighted sums" in log.methods()
+    assert "11.4% came from conditioning" in log.methods()
+    assert "nan µV" not in log.methods() + str(log)
+    assert "tensor train" in with_settings(log, method="tt").methods()
