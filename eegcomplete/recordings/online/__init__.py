@@ -1,0 +1,1 @@
+"""Repairs that never look beyond a trial, or ahead of the present."""

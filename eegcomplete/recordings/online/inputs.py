@@ -1,0 +1,59 @@
+"""Checks of what a stream and a transformer are given."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import mne
+import numpy as np
+
+from ..finding import Search
+from ..model import Model
+
+
+def check_info(info: object) -> None:
+    """Refuse what is not an Info."""
+    if not isinstance(info, mne.Info):
+        raise TypeError(
+            f"info must be an mne.Info, such as raw.info; got {type(info).__name__}. For an "
+            "array, make one with mne.create_info(names, sfreq, 'eeg')."
+        )
+
+
+def check_model(model: object) -> None:
+    """Refuse what is not a Model."""
+    if not isinstance(model, Model):
+        raise TypeError(
+            f"model must come from eegcomplete.fit or read_model; got {type(model).__name__}."
+        )
+
+
+def check_rate(sfreq: float, info: mne.Info, what: str) -> None:
+    """Refuse another sampling rate than that of ``info``, but for a file's rounding."""
+    if not np.isclose(sfreq, info["sfreq"], rtol=1e-4):
+        raise ValueError(
+            f"The sampling rate of the {what} is {sfreq:g} Hz, and that of info "
+            f"{info['sfreq']:g} Hz. Resample, so that you learn and repair at one rate."
+        )
+
+
+def wanted(detect: Any) -> tuple[tuple[str, ...], bool]:
+    """Return what to look for in the samples, and whether to find electrode faults too."""
+    if "all" in ([detect] if isinstance(detect, str) else detect if np.iterable(detect) else ()):
+        return ("nan", "flat", "rail", "glitch"), True
+    return Search(detect=detect).detect, False
+
+
+def real_array(values: Any, name: str) -> np.ndarray:
+    """Return a floating-point copy, with NaN for the masked entries of a masked array."""
+    try:
+        array = np.asanyarray(values)
+    except ValueError as error:
+        raise ValueError(f"{name} is no array: its rows differ in length.") from error
+    if array.dtype.kind not in "fiu":
+        raise TypeError(
+            f"{name} must be an array of real numbers, with NaN where samples are lost; got "
+            f"{type(values).__name__} of type {array.dtype}."
+        )
+    array = array.astype(array.dtype if array.dtype.kind == "f" else float, order="C")
+    return np.asarray(np.ma.filled(array, np.nan))
