@@ -69,6 +69,11 @@ class Stream:
     ) -> None:
         check_model(model)
         check_info(info)
+        if not (model.parts and model.sfreq):
+            raise ValueError(
+                "A study's model says how channels relate, but not how they move in time. Give a "
+                "Stream the model that eegcomplete.fit makes of a calibration run."
+            )
         check_rate(model.sfreq, info, "model")
         self._settings = options.checked(max_gap=max_gap, max_error=max_error)
         self._model, self._info, n_channels = model, info.copy(), info["nchan"]

@@ -13,7 +13,7 @@ from ..finding import DETECT, Search, opened, survey
 from ..model import Model
 from ..samples import Samples
 from ..wording import counted, listing
-from .inputs import check_info, check_model, check_rate, real_array
+from .inputs import check_info, check_model, check_rate, real_array, wanted
 from .report import FillReport
 from .trials import TrialModel
 
@@ -121,10 +121,12 @@ class Repairer(TransformerMixin, BaseEstimator):
             fill=self.fill,
             random_state=self.random_state,
         )
-        search = Search(picks=self.picks, detect=self.detect)
+        search = Search(picks=self.picks, detect=wanted(self.detect)[0])
         if not len(data := _trials(X, self.info, self.picks)):
             raise ValueError("fit needs at least one trial, and X has none.")
-        self._trained = trained = TrialModel.of(data, self.info, search, settings, self.model)
+        self._trained = trained = TrialModel.of(
+            data, self.info, search, settings, self.model, wanted(self.detect)[1]
+        )
         rows = np.sort([row for part in trained.parts.values() for row in part.rows[part.known]])
         self.learned_ = [self.info.ch_names[row] for row in rows]
         self.n_features_in_ = data.shape[1]

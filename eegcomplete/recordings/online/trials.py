@@ -23,7 +23,6 @@ from ..finding import Search, Survey, require_signal, survey
 from ..model import Model
 from ..referencing import faulty_references
 from ..samples import Samples
-from .inputs import wanted
 from .report import FillReport, beyond
 
 
@@ -52,6 +51,7 @@ class TrialModel:
     settings: Settings
     parts: dict[str, _Part]
     notes: list[str]
+    faults: bool
 
     @classmethod
     def of(
@@ -61,10 +61,11 @@ class TrialModel:
         search: Search,
         settings: Settings,
         other: Model | None,
+        faults: bool,
     ) -> TrialModel:
         """Learn from (epochs, channels, times). The trials' mean response is not learned."""
         samples = _samples(data, info)
-        found = survey(samples, replace(search, detect=wanted(search.detect)[0]))
+        found = survey(samples, search)
         require_signal(found, samples)
         priors, parts = other.match(samples, found) if other else {}, {}
         withheld = faulty_references(samples, found)
@@ -82,7 +83,7 @@ class TrialModel:
                 )
             # The track holds the training data, which are neither needed nor to be pickled.
             parts[kind] = _Part(rows, known, model, replace(rebuild, track=None))  # type: ignore[arg-type]
-        return cls(info.copy(), search, settings, parts, found.notes)
+        return cls(info.copy(), search, settings, parts, found.notes, faults)
 
     def repair(self, data: np.ndarray) -> FillReport:
         """Repair (epochs, channels, times) in place."""
@@ -124,8 +125,8 @@ class TrialModel:
 
     def _survey(self, samples: Samples) -> Survey:
         """Find one trial's damage. Which channels carry a signal is known from the training."""
-        detect, faults = wanted(self.search.detect)
-        found = survey(samples, replace(self.search, detect=detect))
+        detect, faults = self.search.detect, self.faults
+        found = survey(samples, self.search)
         found.add("nan", found.holes)
         for part in self.parts.values():
             if "flat" in detect:
