@@ -136,7 +136,7 @@ def _repair(parser: argparse.ArgumentParser) -> None:
         metavar="FILE.html",
         help="also write a report (default: beside OUT)",
     )
-    add("--model", type=_path, metavar="FILE.h5", help="a saved model of the same sitting")
+    add("--model", type=_path, metavar="FILE.h5", help="a saved model of the sitting or the cap")
     add("--overwrite", action="store_true", help="replace OUT, its log and its report")
     _settings(parser)
 
@@ -168,6 +168,8 @@ def _bids(parser: argparse.ArgumentParser) -> None:
             help=f"only these {entity}s",
         )
     add("--montage", metavar="NAME|FILE", help="positions for recordings that have none")
+    add("--model", type=_path, metavar="FILE.h5", help="a lab's own saved fit_study of the cap")
+    add("--no-study", dest="study", action="store_false", help="learn nothing from other people")
     add(
         "--jobs",
         dest="n_jobs",

@@ -1,4 +1,4 @@
-"""A model of one sitting's channels, learned from some runs and used to repair others."""
+"""What other recordings teach: a model of one sitting's channels, or of a study's cap."""
 
 from __future__ import annotations
 
@@ -19,10 +19,11 @@ from ..signals.model.fit import SignalModel, simulated
 from ..signals.model.level import Level
 from ..signals.model.noise import SensorNoise
 from ..signals.model.sources import Sources
+from ..signals.model.study import Template
 from ..signals.outcome import Settings
 from ..signals.runs import Runs
 from ..signals.track import Track
-from . import files, options
+from . import channels, files, options
 from .finding import DETECT, Search, Survey, opened, require_signal, survey
 from .layout import Recording
 from .referencing import Signature
@@ -45,26 +46,32 @@ class TypeModel:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Model:
-    """How one sitting's channels relate, for ``repair(inst, model=model)``. Made by :func:`fit`.
+    """How channels relate, for ``repair(inst, model=model)``.
+
+    :func:`fit` makes one of a sitting, and :func:`fit_study` one of a cap.
 
     Attributes
     ----------
-    sfreq : float
-        The sampling rate.
+    sfreq : float or None
+        The sitting's sampling rate. A study has none.
     method : str
         The method that it was fitted for.
     parts : dict of str to TypeModel
-        What was learned, by channel type.
+        What was learned of the sitting, by channel type.
+    study : Template or None
+        What was learned of other people's EEG.
     """
 
-    sfreq: float
+    sfreq: float | None
     method: str
     parts: dict[str, TypeModel]
+    study: Template | None = None
 
     @property
     def ch_names(self) -> list[str]:
         """The channels that had enough good data to be learned."""
-        return [name for part in self.parts.values() for name in part.names]
+        own = [name for part in self.parts.values() for name in part.names]
+        return list(dict.fromkeys([*own, *(self.study.names if self.study else ())]))
 
     @property
     def rank(self) -> dict[str, tuple[int, ...]]:
@@ -81,7 +88,12 @@ class Model:
                 key: value for key, value in vars(part.signature).items() if key != "spread"
             }
             header["parts"][kind] = {"names": part.names, "reference": reference}
+        if self.study:
+            header["study"] = {"names": self.study.names}
         with files.writing(fname, "model", header, overwrite) as file:
+            if self.study:
+                files.store(file, "study/covariance", self.study.covariance)
+                files.store(file, "study/counts", self.study.counts)
             for kind, part in self.parts.items():
                 files.store(file, f"{kind}/covariance", part.signature.spread)
                 for term in _TERMS:
@@ -94,7 +106,7 @@ class Model:
     def match(self, samples: Samples, found: Survey) -> dict[str, Prior]:
         """Return each type's prior with its channels' rows, or refuse the recording."""
         layout, matched = samples.layout, {}
-        if not np.isclose(layout.sfreq, self.sfreq, rtol=_RATES):
+        if self.sfreq and not np.isclose(layout.sfreq, self.sfreq, rtol=_RATES):
             raise ValueError(
                 f"The model has a sampling rate of {self.sfreq:g} Hz, and this recording "
                 f"{layout.sfreq:g} Hz. Repair before resampling, or fit at this rate."
@@ -110,7 +122,7 @@ class Model:
                     "were recorded, before any referencing."
                 )
             matched[kind] = part.signal.sources, rows
-        if not matched:
+        if not matched and self.usual(layout.names(found.groups.get("eeg", []))) is None:
             raise ValueError(
                 f"The model's channels ({listing(self.ch_names, 4)}) match none of this "
                 f"recording's ({listing(layout.names(found.rows), 4)}) by name and type. Use "
@@ -118,9 +130,22 @@ class Model:
             )
         return matched
 
+    def usual(self, names: Sequence[str]) -> np.ndarray | None:
+        """Return the study's covariances of these EEG channels; None if it has none of them."""
+        if self.study is None or not names:
+            return None
+        study = replace(self.study, names=tuple(channels.sites(self.study.names)))
+        covariance = study.over(channels.sites(names))
+        return covariance if covariance.any() else None
+
     def __repr__(self) -> str:
-        parts = (counted(len(part.names), f"{kind} channel") for kind, part in self.parts.items())
-        return f"<Model | {', '.join(parts)}, {self.sfreq:g} Hz, {self.method}>"
+        facts = [counted(len(part.names), f"{kind} channel") for kind, part in self.parts.items()]
+        if self.parts:
+            facts.append(f"{self.sfreq:g} Hz, {self.method}")
+        if study := self.study:
+            people = counted(int(study.counts.max()), "recording")
+            facts.append(f"a study of {counted(len(study.names), 'eeg channel')} in {people}")
+        return f"<Model | {', '.join(facts)}>"
 
 
 def fit(
@@ -212,6 +237,7 @@ def _spread_out(track: Track, rows: np.ndarray, n_channels: int) -> Track:
         positions=widen(track.positions),
         missing=track.missing.put(rows) | absent,
         suspect=track.suspect.put(rows),
+        sensors=None,
     )
 
 
@@ -230,7 +256,11 @@ def read_model(fname: str | os.PathLike) -> Model:
     """
     with files.reading(fname, "model") as (header, file):
         parts = {kind: _part(entry, file[kind]) for kind, entry in header["parts"].items()}
-        return Model(header["sfreq"], header["method"], parts)
+        study = None
+        if "study" in header:
+            arrays = file["study/covariance"][()], file["study/counts"][()]
+            study = Template(tuple(header["study"]["names"]), *arrays)
+        return Model(header["sfreq"], header["method"], parts, study)
 
 
 def _part(entry: dict[str, Any], group: h5py.Group) -> TypeModel:

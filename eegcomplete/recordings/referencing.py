@@ -7,14 +7,17 @@ from dataclasses import dataclass, replace
 import mne
 import numpy as np
 from mne.io.constants import FIFF
+from scipy.spatial.distance import cdist
 
 from ..signals.detect import reference
 from ..signals.runs import Runs
+from .channels import MEG, locations, positions
 from .finding import Survey
 from .samples import Samples
 from .wording import listing
 
 _UNLIKE = 30  # a factor by which the amplitudes of one sitting do not differ
+_TWIN = 0.015  # metres from an electrode's mirror image, within which another is its twin
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,7 +56,8 @@ class Signature:
         everything = reference.covariance(replace(source, hidden=Runs()).sample)[1]
         averaged = any(len(members) > 2 for members in reference.anchors(everything))
         names = layout.names(rows[judged])
-        return cls(_rereferenced(samples.inst.info), averaged, zero, names, spread)
+        rereferenced = _rereferenced(samples.inst.info) and layout.ch_types[rows[0]] not in MEG
+        return cls(rereferenced, averaged, zero, names, spread)
 
     def conflict(self, other: Signature) -> str:
         """Say why two recordings cannot share a model, or return ""."""
@@ -96,14 +100,46 @@ def faulty_references(samples: Samples, found: Survey) -> list[int]:
     faulty = []
     for rows in found.groups.values():
         good, bad = np.setdiff1d(rows, bads), np.intersect1d(rows, bads)
-        if len(good) and len(bad):
+        if len(good) and len(bad) and samples.layout.ch_types[rows[0]] not in MEG:
             sample = found.source(samples, good).sample
             own = replace(found.source(samples, bad), hidden=Runs()).sample
             # A good channel that is zero is the reference, so a bad one cannot be.
             custom = _rereferenced(samples.inst.info) and not found.zero
             verdicts = reference.were_reference(sample, own, custom)
             faulty += bad[verdicts].tolist()
-    return faulty
+    return faulty + _lost_halves(samples, found)
+
+
+def _lost_halves(samples: Samples, found: Survey) -> list[int]:
+    """Return the dead channels whose mirror image looks like half of a linked reference."""
+    info, rows = samples.inst.info, found.groups.get("eeg", np.empty(0, int))
+    points, dead = positions(info), _dead(samples, found)
+    if not (_rereferenced(info) and len(dead)) or found.zero or len(dead) == len(rows):
+        return []
+    good = np.setdiff1d(rows, dead)
+    # Steps shed the drift, which would dwarf the electrodes' own noise.
+    judged, spread = reference.covariance(np.diff(found.source(samples, good).sample))
+    images = points[good[judged][reference.linked_halves(spread)]] * [-1, 1, 1]
+    return dead[(cdist(points[dead], images) < _TWIN).any(1)].tolist()
+
+
+def _dead(samples: Samples, found: Survey) -> np.ndarray:
+    """Return the EEG channels that are missing throughout."""
+    layout, rows = samples.layout, found.groups.get("eeg", np.empty(0, int))
+    return rows[found.missing.count(layout.n_channels)[rows] == layout.n_times]
+
+
+def own_references(samples: Samples, found: Survey) -> list[int]:
+    """Return the dead channels that are zero, and lie where ``info`` puts the others' reference."""
+    info, rows = samples.inst.info, found.groups.get("eeg", np.empty(0, int))
+    stated = np.array([info["chs"][row]["loc"][3:6] for row in rows]).reshape(-1, 3)
+    points = locations(info)
+    return [
+        int(row)
+        for row in _dead(samples, found)
+        if np.isclose(stated, points[row], rtol=0, atol=1e-4).all(1).mean() > 0.5
+        and not samples.read(np.array([row]), 0, samples.layout.n_times).any()
+    ]
 
 
 def extend_projectors(info: mne.Info, names: list[str]) -> list[str]:

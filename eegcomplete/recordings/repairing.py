@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import warnings
+from collections.abc import Sequence
 from dataclasses import asdict, replace
+from functools import partial
 from typing import Any
 
 import mne
@@ -14,14 +16,15 @@ from ..signals.fill.bridge import bridge_track
 from ..signals.outcome import Outcome, Settings
 from ..signals.pipeline import mend
 from ..signals.runs import Runs, expand
+from ..signals.sensors import Sensors
 from ..signals.track import Track
-from . import options, touchup, verdict, wording
+from . import channels, options, touchup, verdict, wording
 from .finding import DETECT, Search, Survey, opened, require_signal, survey
 from .layout import Recording
 from .log import Fit, RepairLog
 from .model import Model
 from .progress import progress
-from .referencing import faulty_references
+from .referencing import faulty_references, own_references
 from .samples import Samples
 
 
@@ -66,14 +69,16 @@ def repair(
         channel names for each epoch, or a RejectLog.
     picks : str, list or slice, optional
         The channels to repair and learn from, as in MNE but with bad ones included. By default,
-        all EEG, ECoG, sEEG and DBS. EOG, ECG and EMG can be added. Each type has its own model.
+        all EEG, ECoG, sEEG and DBS. EOG, ECG, EMG and MEG can be added; MEG is also repaired if
+        there is nothing else. Each type has its own model.
     method : {"tucker", "tt"}
         A Tucker model or a tensor train.
     rank : "auto", tuple of int or dict
         The n-rank (channel, time, segment) or the TT-ranks, or a dict of them by channel type.
         "auto" estimates it from the observed samples.
     model : Model, optional
-        What :func:`fit` learned from other runs of the sitting, for channels that are dead here.
+        What :func:`fit` learned from other runs of the sitting, or :func:`fit_study` from other
+        people, for channels that are dead here.
     detect : "all", or list of {"nan", "flat", "rail", "glitch"}
         What to look for in the samples. NaN and inf are missing in any case. "all" adds the
         electrode faults of :func:`find_faults`, so that an unmarked recording needs no marks.
@@ -126,26 +131,49 @@ def repair(
         uncertainty=uncertainty,
         random_state=random_state,
     )
-    _check_model(model, settings)
+    check_model(model, settings)
     with mne.use_log_level(verbose):
         samples = opened(inst, search, copy)
         found = survey(samples, search)
         require_signal(found, samples)
         found.notes += _lost_on_loading(inst, samples.inst)
-        log = _fill(samples, found, settings, rank, model)
-        log.settings.update(detect=search.detect, annotations=search.annotations)
-        log = _settle(samples, found, log, settings)
-        mne.utils.logger.info(replace(log, notes=()).summary())
-    if log.notes:
-        # Not mne.utils.warn, which is silent at the log level that batch scripts set.
-        warnings.warn("\n".join(log.notes), RuntimeWarning, stacklevel=2)
+        if picks is None:
+            found.notes += verdict.unpicked(samples, found)
+        log = run(samples, found, search, settings, model, rank)
+        log = replace(log, notes=(*log.notes, *verdict.extent(samples.inst.info, log)))
+    warn(log.notes)
     return samples.inst, log
 
 
-def _check_model(model: object, settings: Settings) -> None:
+def run(
+    samples: Samples,
+    found: Survey,
+    search: Search,
+    settings: Settings,
+    model: Model | None,
+    rank: Any = "auto",
+) -> RepairLog:
+    """Repair the damage that was found, in place."""
+    log = _fill(samples, found, settings, rank, model)
+    log.settings.update(detect=search.detect, annotations=search.annotations)
+    log = _settle(samples, found, log, settings)
+    mne.utils.logger.info(replace(log, notes=()).summary())
+    return log
+
+
+def warn(notes: Sequence[str]) -> None:
+    """Give the notes of a public function as one warning to its caller."""
+    if notes:
+        # Not mne.utils.warn, which is silent at the log level that batch scripts set.
+        warnings.warn("\n".join(notes), RuntimeWarning, stacklevel=3)
+
+
+def check_model(model: object, settings: Settings) -> None:
+    """Refuse what is no model, or one that the settings would not use."""
     if model is not None and not isinstance(model, Model):
         raise TypeError(
-            f"model must come from eegcomplete.fit or read_model; got {type(model).__name__}."
+            "model must come from eegcomplete.fit, fit_study or read_model; "
+            f"got {type(model).__name__}."
         )
     if model is not None and not settings.prior:
         raise ValueError("A model is a prior. Leave out either model or prior=False.")
@@ -171,41 +199,48 @@ def _fill(
     # Whatever can refuse the call comes before the first write.
     ranks = {kind: options.checked_rank(rank, settings.method, kind) for kind in found.groups}
     priors = model.match(samples, found) if model else {}
+    spared = {verdict.OWN_REFERENCE: own_references(samples, found)}
     faulty = faulty_references(samples, found)
+    spared[verdict.FAULTY_REFERENCE] = sorted({*faulty} - {*spared[verdict.OWN_REFERENCE]})
+    withheld = [row for rows in spared.values() for row in rows]
     touchup.blank(samples, found.caused_by("dropout", "flat", "padding"))
     outcomes = {}
     for kind, rows in found.groups.items():
-        track, other = _withheld(
-            found.track(samples, kind), priors.get(kind), np.isin(rows, faulty)
-        )
+        study = model.usual(samples.layout.names(rows)) if model and kind == "eeg" else None
+        track = _informed(found.track(samples, kind), study, np.isin(rows, withheld), settings)
+        other = priors.get(kind)
         with progress(f"Repairing {kind}") as report:
             outcomes[kind] = mend(track, replace(settings, rank=ranks[kind]), other, report)
     if found.holes:
         idle = np.unique(found.holes.channel)
         bridge_track(found.track_of(samples, idle), found.holes.take(idle))
-    log = _gather(samples, found, outcomes, faulty)
+    log = _gather(samples, found, outcomes, spared)
     touchup.unclip(samples, found.rails, found.caused_by("rail") & log.filled)
-    log.settings.update(asdict(settings), version=__version__, model=model is not None)
-    if any(given != "auto" for given in ranks.values()):
+    given = model is not None and (bool(priors) or "study")
+    log.settings.update(asdict(settings), version=__version__, model=given)
+    if any(asked != "auto" for asked in ranks.values()):
         log.settings["rank"] = "given"
     return log
 
 
-def _withheld(track: Track, model: Any, faulty: np.ndarray) -> tuple[Track, Any]:
-    """Hide some dead channels' positions and their place in the model, so they are not rebuilt."""
-    if model is not None:
-        prior, rows = model
-        model = prior, np.where(faulty[rows], -1, rows)
-    return replace(track, positions=np.where(faulty[:, None], np.nan, track.positions)), model
+def _informed(
+    track: Track, study: np.ndarray | None, withheld: np.ndarray, settings: Settings
+) -> Track:
+    """Add a study to what is known of the channels, and say which may not be rebuilt."""
+    plain = track.sensors or partial(Sensors.of_electrodes, track.n_channels)
+    limit = min(settings.max_error or np.inf, Sensors.max_error)
+    return replace(
+        track, sensors=lambda: replace(plain(), study=study, withheld=withheld, max_error=limit)
+    )
 
 
 def _gather(
-    samples: Samples, found: Survey, outcomes: dict[str, Outcome], faulty: list[int]
+    samples: Samples, found: Survey, outcomes: dict[str, Outcome], spared: dict[str, list[int]]
 ) -> RepairLog:
     """Put the types' outcomes together."""
     layout, parts = samples.layout, list(outcomes.values())
-    refused = layout.whole(faulty)
-    left = {verdict.FAULTY_REFERENCE: refused}
+    left = {reason: layout.whole(rows) for reason, rows in spared.items()}
+    refused = Runs.union(*left.values())
     fills, fits, rebuilt, rms = [], {}, [], np.full(layout.n_channels, np.nan)
     estimators: dict[str, Runs] = {}
     suspects = list(found.suspects)
@@ -293,7 +328,7 @@ def _recounted(samples: Samples, found: Survey, log: RepairLog, kind: str) -> Fi
     """Return a fit whose data rank allows for channels that turned bad or were not picked."""
     layout, fit = samples.layout, log.fits[kind]
     good = ~np.isin(layout.ch_names, [*samples.inst.info["bads"], *log.rebuilt])
-    good &= np.array(layout.ch_types) == kind
+    good &= np.isin(layout.ch_types, channels.MEG if kind == "meg" else kind)
     good[found.zero + found.stepped] = False
     picked = np.count_nonzero(good[fit.rows])
     return replace(fit, data_rank=int(min(fit.data_rank, picked) + good.sum() - picked))

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import partial
+
 import numpy as np
 
 from ..signals.runs import Runs
@@ -9,6 +11,7 @@ from ..signals.track import Track
 from . import channels
 from .marks import distinct_share
 from .samples import Samples
+from .sensors import sensors_of
 
 
 def track_of(
@@ -33,4 +36,5 @@ def track_of(
         breaks=breaks,
         epoch=layout.epoch,
         distinct=distinct_share(samples.inst, layout),
+        sensors=partial(sensors_of, samples.inst.info, rows),
     )

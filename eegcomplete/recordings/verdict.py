@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any
 
+import mne
 import numpy as np
+from scipy.spatial.distance import cdist
 
 from ..signals.outcome import Reason
 from ..signals.runs import Runs
-from .channels import AUXILIARY, ELECTRODES, placeable, positions
+from .channels import AUXILIARY, ELECTRODES, MEG, locations, placeable, positions
 from .finding import Survey
 from .layout import Layout
 from .log import RepairLog
@@ -19,8 +20,11 @@ from .samples import Samples
 from .wording import counted, listing
 
 FAULTY_REFERENCE = "faulty reference"
+OWN_REFERENCE = "reference"
 
-_BRAIN = (*ELECTRODES, "mag", "grad", "csd", "hbo", "hbr", "fnirs_od", "fnirs_cw_amplitude")
+_BRAIN = (*ELECTRODES, *MEG, "csd", "hbo", "hbr", "fnirs_od", "fnirs_cw_amplitude")
+_MUCH = 0.25  # the share of a type's channels past which their rebuilding is pointed out
+_AROUND = 3  # the nearest electrodes; a rebuilt one among rebuilt ones lies in a region
 
 
 @dataclass(frozen=True, eq=False)
@@ -123,16 +127,18 @@ def explain(samples: Samples, log: RepairLog, verdict: Marking) -> list[str]:
                 seconds = spans.shared().length.sum() / layout.sfreq
                 marked.append(f"{seconds:.3g} s annotated {UNREPAIRED} in {where}")
         if marked:
-            advice = _advice(reason, runs, samples, log.settings)
+            advice = _advice(reason, runs, samples, log)
             notes.append(f"Not repaired ({'; '.join(marked)}): {advice}.")
     return notes
 
 
-def _advice(reason: str, runs: Runs, samples: Samples, settings: dict[str, Any]) -> str:
+def _advice(reason: str, runs: Runs, samples: Samples, log: RepairLog) -> str:
     """Return the cause, and only those remedies that are not yet in use and would help."""
-    layout, limit = samples.layout, settings["max_error"]
-    dead = runs.count(layout.n_channels) > layout.n_times / 2
-    model = ["pass model=eegcomplete.fit(a run in which it works)"] * (not settings["model"])
+    layout, settings, limit = samples.layout, log.settings, log.settings["max_error"]
+    info, dead = samples.inst.info, runs.count(layout.n_channels) > layout.n_times / 2
+    model = ["pass model=eegcomplete.fit(a run in which it works)"] * (
+        settings["model"] is not True
+    )
     if reason == Reason.LONG_GAP:
         return (
             "over three quarters of the channels were lost for longer than "
@@ -143,16 +149,75 @@ def _advice(reason: str, runs: Runs, samples: Samples, settings: dict[str, Any])
         remedies = ["Leave these out", *model * bool(dead.any()), "set max_error=None to keep them"]
         return f"the expected error is over max_error={limit}. {', or '.join(remedies)}"
     if reason == Reason.UNKNOWN_CHANNEL:
-        unplaced = np.isnan(positions(samples.inst.info)[:, 0]) & placeable(samples.inst.info)
-        montage = ["give positions with set_montage"] * bool(unplaced[runs.channel].any())
-        remedy = ", or ".join(montage + (model or ["fit the model on a run in which it works"]))
-        return f"there is too little good data to learn from. {remedy[0].upper()}{remedy[1:]}"
+        return f"there is too little good data to learn from. {_remedies(runs, info, log, model)}"
+    if reason == OWN_REFERENCE:
+        return (
+            "info gives its position as the other channels' reference, so zero is its true value. "
+            'Take it out of info["bads"] and missing'
+        )
     if reason == Reason.UNOBSERVED_SLICE:
         return "low rank alone cannot fill what was never observed. Leave out prior=False"
     return (
         "it was used as the reference, so every channel carries its fault. Repair before "
         "referencing, or choose another reference first"
     )
+
+
+def _remedies(runs: Runs, info: mne.Info, log: RepairLog, model: list[str]) -> str:
+    """Say what would let channels be rebuilt. Positions need three good channels, a model two."""
+    rows = np.unique(runs.channel)
+    usable = log.unfilled.count(info["nchan"]) < log.layout.n_times / 2
+    usable[np.isin(info.ch_names, log.rebuilt)] = False
+    kin = np.concatenate([fit.rows for fit in log.fits.values() if np.isin(rows, fit.rows).any()])
+    good, types = kin[usable[kin]], np.array(info.get_channel_types())
+    if len(good) < 2:
+        return "Too few channels of its type are good and picked to rebuild it; leave it out"
+    placed = np.isfinite(locations(info)[:, 0])
+    takes = placeable(info) | np.isin(types, ELECTRODES[1:])
+    lacking = not placed[rows].all() or placed[good].sum() < 3
+    montage = ["give positions with set_montage"] * bool(
+        takes[rows].any() and takes[good].sum() > 2 and lacking
+    )
+    remedy = ", or ".join(montage + (model or ["fit the model on a run in which it works"]))
+    return remedy[0].upper() + remedy[1:]
+
+
+def unpicked(samples: Samples, found: Survey) -> list[str]:
+    """Name the bad channels of the brain's signals that a repair does not pick by itself."""
+    layout, notes = samples.layout, []
+    left = np.isin(layout.ch_names, samples.inst.info["bads"]) & np.isin(layout.ch_types, _BRAIN)
+    left[found.rows] = False
+    meg, csd = np.isin(layout.ch_types, MEG), np.isin(layout.ch_types, "csd")
+    for which, advice in [
+        (meg, 'Leave them to the Maxwell filter, or repair them with picks="meg"'),
+        (csd, "Repair before compute_current_source_density"),
+        (~meg & ~csd, "eegcomplete.interpolate_bads serves fNIRS"),
+    ]:
+        if names := layout.names(np.flatnonzero(left & which)):
+            notes.append(f'Not picked, so still in info["bads"]: {listing(names, 20)}. {advice}.')
+    return notes
+
+
+def extent(info: mne.Info, log: RepairLog) -> list[str]:
+    """Point out a large share of a type's channels, or a whole region, that was rebuilt."""
+    rebuilt, notes = np.isin(log.ch_names, log.rebuilt), []
+    for kind, fit in log.fits.items():
+        points = (positions(info) if kind == "eeg" else locations(info))[fit.rows]
+        count, placed = rebuilt[fit.rows].sum(), np.isfinite(points[:, 0])
+        if count > max(_MUCH * len(fit.rows), 1):
+            notes.append(
+                f"{count} of {len(fit.rows)} {kind} channels were rebuilt from the others. They "
+                "add no information, and make source estimates and connectivity too smooth."
+            )
+        elif count > _AROUND:
+            rows = fit.rows[placed]
+            around = np.argsort(cdist(points[placed], points[placed]), axis=1)[:, : _AROUND + 1]
+            if len(region := np.unique(rows[around[rebuilt[rows[around]].all(1)]])):
+                notes.append(
+                    f"A whole region was rebuilt: {listing(log.layout.names(region))}. Activity "
+                    "that only these channels would have shown is lost."
+                )
+    return notes
 
 
 def unobserved_latencies(

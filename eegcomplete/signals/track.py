@@ -9,6 +9,7 @@ from functools import cached_property
 import numpy as np
 
 from .runs import Runs
+from .sensors import Sensors
 
 BRIEF = 0.1  # seconds; a loss up to this long is filled mostly from time, a longer one from space
 
@@ -42,6 +43,8 @@ class Track:
         The length of an epoch.
     distinct : float
         The share of the samples that are no repeats; below 1 where epochs overlap.
+    sensors : callable or None
+        Returns what else is known of the channels. Only a dead channel calls for it.
     """
 
     read: Callable[[int, int], np.ndarray]
@@ -55,6 +58,7 @@ class Track:
     breaks: np.ndarray = field(default_factory=lambda: np.empty(0, np.int64))
     epoch: int | None = None
     distinct: float = 1.0
+    sensors: Callable[[], Sensors] | None = None
 
     @property
     def n_channels(self) -> int:
@@ -75,6 +79,7 @@ class Track:
         """Return the track of these channels alone; ``rows`` ascend."""
         if len(rows) == self.n_channels:
             return self
+        sensors = self.sensors
         return replace(
             self,
             read=lambda start, stop: self.read(start, stop)[rows],
@@ -82,6 +87,7 @@ class Track:
             positions=self.positions[rows],
             missing=self.missing.take(rows),
             suspect=self.suspect.take(rows),
+            sensors=sensors and (lambda: sensors().take(rows)),
         )
 
     def samples(self, seconds: float) -> int:

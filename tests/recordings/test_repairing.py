@@ -62,13 +62,6 @@ def test_without_positions_a_dead_channel_stays_bad_and_whole(raw, error):
     assert log.unrepaired[0].all()
 
 
-def test_a_bipolar_channel_has_no_position(raw):
-    raw = mne.set_bipolar_reference(raw, "Fz", "Pz", drop_refs=False)
-    raw.info["bads"] = ["Fz-Pz"]
-    with pytest.warns(RuntimeWarning, match="Fz-Pz in info"):
-        assert repair(raw)[0].info["bads"] == ["Fz-Pz"]
-
-
 @pytest.mark.parametrize("scale", [1000, 1 / 0.095])
 def test_positions_in_other_units(raw, scale):
     raw.info["bads"] = ["Pz"]
@@ -111,7 +104,8 @@ def test_each_type_on_its_own_scale(raw, with_channels, error):
     for start in range(500, 1500, 50):
         raw[np.array([9, 1, 5, 13, 17]), start : start + 2] = np.nan
     raw.info["bads"] = ["MEG"]
-    repaired, log = repair(raw, uncertainty=True)
+    with pytest.warns(RuntimeWarning, match='bads"]: MEG.*picks="meg"'):
+        repaired, log = repair(raw, uncertainty=True)
     assert log.data_rank == {"eeg": 4, "ecog": 4, "seeg": 4, "dbs": 4}
     assert all(error(repaired, clean, (row, log.repaired[row])) < 0.8 for row in (1, 5, 9, 13))
     assert log.std[5, 501] > 100 * log.std[[1, 9, 13], 501].max()

@@ -13,6 +13,7 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
+import joblib
 import mne
 import numpy as np
 
@@ -20,6 +21,7 @@ from ... import repair
 from ...recordings.channels import picked
 from ...recordings.files import atomic
 from ...recordings.log import RepairLog
+from ...recordings.model import Model
 from ..channels import set_montage
 from ..report import affords_intervals, write_report
 from . import derivative, session
@@ -36,15 +38,18 @@ _one_at_a_time = threading.Lock()
 
 @dataclass(frozen=True)
 class Job:
-    """One recording, the other runs of its session, and how to repair it."""
+    """One recording, the other runs of its session, the study's people, and how to repair it."""
 
     path: Path
     others: tuple[Path, ...]
+    people: tuple[tuple[Path, ...], ...]
     root: Path
     out: Path
     montage: str | None
     report: bool
     keep_names: bool
+    model: Model | None
+    study: bool
     reader: dict[str, Any]
     options: dict[str, Any]
 
@@ -72,6 +77,11 @@ class Job:
             k: v for k, v in self.options.items() if k != "verbose" and repr(v) != repr(usual[k])
         }
         asked["montage"] = self.montage
+        if model := self.model:
+            learned = [part.signal.sources.covariance for part in model.parts.values()]
+            asked["model"] = joblib.hash([*learned, model.study and model.study.covariance])
+        if not self.study:
+            asked["study"] = False
         if self.reader:
             asked["reader"] = sorted(self.reader.items())
         return {k: repr(list(v) if isinstance(v, tuple) else v) for k, v in asked.items()}
@@ -140,12 +150,12 @@ def _run(job: Job, heard: list[warnings.WarningMessage]) -> RecordingResult:
     job.remove_drafts()
     with atomic(target.beside(_RECORD), overwrite=True) as draft:
         draft.touch()  # tells remove_drafts whose folder this is
-        log, runs = _repair_into(draft.parent, job, source, before)
+        log, runs, n_people = _repair_into(draft.parent, job, source, before)
         own = [target.name.directory / path.name for path in draft.parent.iterdir()]
         written = sorted(own + derivative.write_shared(source, job.out, draft.parent))
         said = dict.fromkeys(str(w.message) for w in heard if w.category is RuntimeWarning)
         result = RecordingResult.of(job.name, log, runs, before.info)
-        result = replace(result, message=" ".join(" ".join(said).split()))
+        result = replace(result, study_size=n_people, message=" ".join(" ".join(said).split()))
         record = {
             "result": asdict(result),
             "settings": job.settings,
@@ -161,11 +171,11 @@ def _run(job: Job, heard: list[warnings.WarningMessage]) -> RecordingResult:
 
 def _repair_into(
     folder: Path, job: Job, source: Source, before: mne.io.BaseRaw
-) -> tuple[RepairLog | None, list[Path]]:
+) -> tuple[RepairLog | None, list[Path], int]:
     """Write a recording's own files. A large one is repaired in a memory map in ``folder``."""
     with source.loaded(folder) as raw:
         marks = raw.annotations.copy()
-        log, runs = _repair(raw, before, job)
+        log, runs, n_people = _repair(raw, before, job)
         # The largest file goes first, to meet a full disk before HDF5 does, which may then crash.
         derivative.write_recording(raw, log, marks, source, job.target, folder)
         if log:
@@ -173,13 +183,13 @@ def _repair_into(
         if log and job.report:
             page = folder / job.target.beside("report.html").name
             write_report(page, before, raw, log, job.path.name)
-    return log, runs
+    return log, runs, n_people
 
 
 def _repair(
     raw: mne.io.BaseRaw, on_disk: mne.io.BaseRaw, job: Job
-) -> tuple[RepairLog | None, list[Path]]:
-    """Repair in place, with a model of the session if other runs saw a channel that is dead."""
+) -> tuple[RepairLog | None, list[Path], int]:
+    """Repair in place; also return the runs, and the number of people, that were learned from."""
     picks = job.options.get("picks")
     try:
         rows = picked(raw.info, picks)
@@ -187,22 +197,36 @@ def _repair(
         if job.path.parent.name != "meg":
             raise
         warnings.warn(derivative.PASSED_THROUGH, RuntimeWarning, stacklevel=2)
-        return None, []
+        return None, [], 0
     if job.montage and not np.nan_to_num([raw.info["chs"][row]["loc"][:3] for row in rows]).any():
         set_montage(raw, job.montage)
     prior = job.options.get("prior", True)
     options: dict[str, Any] = {"uncertainty": prior and job.report and affords_intervals(raw)}
     options |= job.options | {"copy": False}
-    if prior and (runs := session.teaching_runs(on_disk, job.others, job.reading, picks)):
+    taught = job.others or job.model or (job.study and len(job.people) > 1)
+    if not (prior and taught and (dead := session.dead_channels(on_disk, picks))):
+        return repair(raw, **options)[1], [], 0
+    lab, n_people = job.model, 0
+    if job.study and not lab:
+        lab, n_people = session.study_model(on_disk, job.people, job.reading)
+    # repair refuses a model before it writes anything, so the next source can still be tried.
+    if runs := session.teaching_runs(on_disk, dead, job.others, job.reading, picks):
         paths = list(runs)
         try:
-            model = session.model_of(runs.values(), options)
+            model = replace(
+                session.model_of(runs.values(), options), study=lab.study if lab else None
+            )
             runs.clear()
-            return repair(raw, model=model, **options)[1], paths
-        except ValueError as error:  # repair refuses a model before it writes anything
+            return repair(raw, model=model, **options)[1], paths, n_people
+        except ValueError as error:
             message = f"The session's other runs were not used: {error}"
             warnings.warn(message, RuntimeWarning, stacklevel=2)
-    return repair(raw, **options)[1], []
+    if lab:
+        try:
+            return repair(raw, model=lab, **options)[1], [], n_people
+        except ValueError as error:
+            warnings.warn(f"The model was not used: {error}", RuntimeWarning, stacklevel=2)
+    return repair(raw, **options)[1], [], 0
 
 
 def _remove_earlier(job: Job, written: set[Path]) -> None:

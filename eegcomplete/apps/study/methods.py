@@ -110,6 +110,12 @@ def _of_channels(done: list[Review]) -> list[str]:
                 f"For {counted(taught, 'recording')}, dead channels were learned from other runs "
                 "of the same session."
             )
+        studied = [r for r in done if r.result.study_size or r.settings["model"] == "study"]
+        if studied:
+            sentences.append(
+                f"For {counted(len(studied), 'recording')}, the covariances of other people in "
+                "the same cap were used as well."
+            )
     return sentences
 
 

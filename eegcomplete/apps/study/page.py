@@ -73,7 +73,7 @@ def _tip(channel: Channel) -> str:
         amount = "rebuilt" if channel.rebuilt else f"repaired {share(tally.repaired)}"
         parts.append(f"{amount}, expected error {channel.error:.2f}")
     parts += [f"left {share(tally.left)}"] * bool(tally.left) + ["stays bad"] * channel.bad
-    return "; ".join(parts)
+    return "; ".join(parts + ["looks faulty where it was not marked"] * channel.suspect)
 
 
 def _codes(causes: Iterable[str]) -> dict[str, str]:

@@ -47,13 +47,14 @@ class Tally(NamedTuple):
 
 
 class Channel(NamedTuple):
-    """What became of a damaged channel. ``found`` has seconds by cause, the most first."""
+    """A damaged or suspect channel. ``found`` has seconds by cause, the most first."""
 
     tally: Tally
     found: dict[str, float]
     error: float | None
     rebuilt: bool
     bad: bool
+    suspect: bool
 
 
 @dataclass(frozen=True)
@@ -115,8 +116,9 @@ def _channels(log: RepairLog) -> dict[str, Channel | None]:
             errors.get(name),
             name in log.rebuilt,
             name in log.bads,
+            name in log.suspects,
         )
-        channels[name] = channel if channel.found or channel.bad else None
+        channels[name] = channel if channel.found or channel.bad or channel.suspect else None
     return channels
 
 

@@ -12,7 +12,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ... import repair
+from ...recordings.model import Model, read_model
 from ...recordings.options import checked
+from ...recordings.repairing import check_model
 from ...recordings.wording import counted
 from ..channels import read_montage
 from .results import RecordingResult, StudyResult
@@ -32,6 +34,8 @@ def repair_bids(
     sessions: Labels = None,
     tasks: Labels = None,
     montage: str | os.PathLike | None = None,
+    model: Model | str | os.PathLike | None = None,
+    study: bool = True,
     reader: Mapping[str, Any] | None = None,
     report: bool = True,
     limits: Mapping[str, float | None] | None = None,
@@ -44,8 +48,9 @@ def repair_bids(
 ) -> StudyResult:
     """Repair the EEG, iEEG and MEG recordings of a BIDS study into a derivative data set.
 
-    A channel that is dead in one run is learned from the session's other runs. A recording that
-    fails does not stop the others, and a second call does only what is left.
+    A channel that is dead in one run is learned from the session's other runs, and else from the
+    other people of the study. A recording that fails does not stop the others, and a second call
+    does only what is left.
 
     Parameters
     ----------
@@ -57,6 +62,10 @@ def repair_bids(
         Repair only these, such as ``"01"`` or ``["sub-01", "sub-02"]``.
     montage : str, path-like or None
         A montage's name or file, for the recordings that have no electrode positions.
+    model : Model, path-like or None
+        A lab's own :func:`fit_study`, or its file, in place of the model of this study.
+    study : bool
+        False learns nothing from the study's other people.
     reader : dict or None
         Options of MNE's reader, such as ``{"encoding": "latin1"}``.
     report : bool
@@ -90,7 +99,10 @@ def repair_bids(
     root, out = (Path(path).expanduser().resolve() for path in (root, out))
     paths = source.find_recordings(root)
     chosen = set(source.select(paths, subject=subjects, session=sessions, task=tasks))
-    settings = _portable(montage), report, keep_names, dict(reader or {}), options
+    model = read_model(model) if isinstance(model, str | os.PathLike) else model
+    check_model(model, checked(prior=options.get("prior", True)))
+    teachers = model, bool(study)
+    settings = _portable(montage), report, keep_names, *teachers, dict(reader or {}), options
     planned = _plan(paths, root, out, *settings)
     jobs = {job.name: job for job in planned}
     dataset.prepare(root, out, keep_names)
@@ -113,16 +125,16 @@ def repair_bids(
             jobs[name].remove_drafts()
         dataset.remove_empty(out, {out / Path(job.name).parent for job in todo})
         summary.write(root, out, planned, list(reviews.values()), bounds, report)
-    study = StudyResult(
+    outcome = StudyResult(
         tuple(reviews[name].result for name in selected),
         n_reused,
         out / dataset.SUMMARY,
         out / dataset.PAGE if report else None,
     )
-    if study.failed:
-        lines = [f"{counted(len(study.failed), 'recording')} failed:", *map(str, study.failed)]
+    if failed := outcome.failed:
+        lines = [f"{counted(len(failed), 'recording')} failed:", *map(str, failed)]
         warnings.warn("\n  ".join(lines), RuntimeWarning, stacklevel=2)
-    return study
+    return outcome
 
 
 def _check(options: dict[str, Any], n_jobs: int, scheduler: Any) -> None:
@@ -152,10 +164,15 @@ def _portable(montage: str | os.PathLike | None) -> str | None:
 
 def _plan(paths: list[Path], *settings: Any) -> list[Job]:
     from .job import Job
-    from .session import other_runs_of
+    from .session import other_runs_of, people_of
 
     sessions = [list(group) for _, group in groupby(paths, lambda path: path.parent)]
-    return [Job(path, other_runs_of(path, runs), *settings) for runs in sessions for path in runs]
+    people = people_of(paths)
+    return [
+        Job(path, other_runs_of(path, runs), people, *settings)
+        for runs in sessions
+        for path in runs
+    ]
 
 
 def _take_stock(

@@ -36,6 +36,10 @@ class RecordingResult:
         The largest difference between two conditions' repaired shares, in percentage points.
     flagged : str
         The limits that the recording is past.
+    suspects : str
+        The channels that look faulty where they were not marked, and were left as they are.
+    study_size : int
+        The number of the study's people from whom dead channels were learned.
     """
 
     recording: str
@@ -50,6 +54,8 @@ class RecordingResult:
     message: str = ""
     imbalance_percent: float | None = None
     flagged: str = ""
+    suspects: str = ""
+    study_size: int = 0
 
     @classmethod
     def of(
@@ -75,6 +81,7 @@ class RecordingResult:
             rebuilt=", ".join(log.rebuilt),
             still_bad=", ".join([*untreated, *log.bads]),
             learned_from=", ".join(path.name for path in others),
+            suspects=", ".join(log.suspects),
         )
 
     def __str__(self) -> str:
@@ -82,6 +89,7 @@ class RecordingResult:
             return f"{self.recording}: {self.status.upper()}. {self.message}"
         shares = f"{self.repaired_percent:.2f}% repaired, {self.unrepaired_percent:.2f}% stays bad"
         flags = f"FLAGGED: {self.flagged}. " if self.flagged else ""
+        flags += f"Suspect: {self.suspects}. " if self.suspects else ""
         return f"{self.recording}: {shares}. {flags}{self.message}".rstrip()
 
 

@@ -1,10 +1,11 @@
-"""Learn a recording's dead channels from the other runs of its session."""
+"""Learn a recording's dead channels from the other runs of its session, and from the study."""
 
 from __future__ import annotations
 
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
-from itertools import pairwise
+from contextlib import suppress
+from itertools import islice, pairwise
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,9 @@ import mne
 import numpy as np
 
 from ... import find_missing, fit
+from ...recordings.channels import sites
 from ...recordings.model import Model
+from ...recordings.study import fit_study
 from .sidecars import entity
 from .source import Reading, Source
 
@@ -20,6 +23,11 @@ _FIT_OPTIONS = ("method", "picks", "detect", "annotations", "random_state")
 _MOST_RUNS = 2  # learned from, unless more are needed to see every dead channel
 _MOST_SECONDS = 600.0  # of each, and of a recording at a time in the search for dead channels
 _LEAST_GOOD = 0.1  # share of its samples, with which a channel needs no other run
+_FEWEST_PEOPLE, _MOST_PEOPLE = 3, 40  # of a study's model; more add little, and take time to read
+_STUDY_SECONDS = 180.0  # that are read of each
+_SAME_CAP = 0.6  # the share of two caps' names that both have; nets of 128 and 256 have half
+_MOST_CAPS = 8
+_fitted: dict[tuple, tuple[Model | None, int]] = {}
 
 
 def other_runs_of(path: Path, session: list[Path]) -> tuple[Path, ...]:
@@ -34,11 +42,10 @@ def other_runs_of(path: Path, session: list[Path]) -> tuple[Path, ...]:
 
 
 def teaching_runs(
-    raw: mne.io.BaseRaw, others: Sequence[Path], reading: Reading, picks: Any
+    raw: mne.io.BaseRaw, dead: set[str], others: Sequence[Path], reading: Reading, picks: Any
 ) -> dict[Path, mne.io.BaseRaw]:
-    """Load the nearest runs that have the channels that are dead in ``raw``."""
+    """Load the nearest runs that have the channels that are ``dead`` in ``raw``."""
     runs: dict[Path, mne.io.BaseRaw] = {}
-    dead = _dead(raw, picks) if others else set()
     unseen = set(dead)
     for path in others:
         if not (wanted := dead if len(runs) < _MOST_RUNS else unseen):
@@ -51,7 +58,7 @@ def teaching_runs(
                 if wanted <= set(other.info["bads"]):
                     continue
                 other = source.beginning(_MOST_SECONDS)
-                seen = wanted - _dead(other, picks)
+                seen = wanted - dead_channels(other, picks)
         except Exception as error:
             message = f"{path.name} was not learned from: {error}"
             warnings.warn(message, RuntimeWarning, stacklevel=2)
@@ -62,13 +69,66 @@ def teaching_runs(
     return runs
 
 
+def people_of(paths: Sequence[Path]) -> tuple[tuple[Path, ...], ...]:
+    """Return each subject's first recording of each acquisition that may hold EEG."""
+    people: dict[str | None, dict[str | None, Path]] = {}
+    for path in paths:
+        if path.parent.name != "ieeg":
+            people.setdefault(entity(path, "sub-"), {}).setdefault(entity(path, "acq-"), path)
+    return tuple(tuple(runs.values()) for runs in people.values())
+
+
+def study_model(
+    raw: mne.io.BaseRaw, people: Sequence[Sequence[Path]], reading: Reading
+) -> tuple[Model | None, int]:
+    """Return the model of the people who wore the cap of ``raw``, and their number.
+
+    A process fits each cap once, for as long as the files stay as they are.
+    """
+    cap = frozenset(_electrodes(raw))
+    if not cap or len(people) < _FEWEST_PEOPLE:
+        return None, 0
+    folders = {path.parent for runs in people for path in runs}
+    stamps = sorted((file, file.stat().st_mtime_ns) for f in folders for file in f.glob("sub-*"))
+    key = cap, repr(reading), hash(tuple(stamps))
+    if key not in _fitted:
+        if len(_fitted) >= _MOST_CAPS:
+            del _fitted[next(iter(_fitted))]
+        _fitted[key] = _fit_cap(cap, people, reading)
+    return _fitted[key]
+
+
+def _fit_cap(
+    cap: frozenset[str], people: Sequence[Sequence[Path]], reading: Reading
+) -> tuple[Model | None, int]:
+    def wearing(runs: Sequence[Path]) -> mne.io.BaseRaw | None:
+        for path in runs:
+            with suppress(Exception):  # each recording reports its own faults
+                source, raw = Source.open(path, reading)
+                own = {*_electrodes(raw)}
+                if len(own & cap) >= _SAME_CAP * len(own | cap):
+                    return source.beginning(_STUDY_SECONDS)
+        return None
+
+    recordings = islice(filter(lambda raw: raw is not None, map(wearing, people)), _MOST_PEOPLE)
+    with warnings.catch_warnings(action="ignore"), suppress(ValueError):  # no one can teach
+        model = fit_study(recordings, annotations=list(reading.repaired))
+        if model.study and (count := int(model.study.counts.max())) >= _FEWEST_PEOPLE:
+            return model, count
+    return None, 0
+
+
+def _electrodes(raw: mne.io.BaseRaw) -> list[str]:
+    return sites(raw.ch_names[row] for row in mne.pick_types(raw.info, eeg=True, exclude=()))
+
+
 def model_of(runs: Iterable[mne.io.BaseRaw], options: Mapping[str, Any]) -> Model:
     """Fit a model with those of the repair's options that bear on it."""
     with warnings.catch_warnings(action="ignore"):
         return fit(list(runs), **{name: options[name] for name in _FIT_OPTIONS if name in options})
 
 
-def _dead(raw: mne.io.BaseRaw, picks: Any) -> set[str]:
+def dead_channels(raw: mne.io.BaseRaw, picks: Any) -> set[str]:
     """Name the channels with next to no good data, whether or not they are marked.
 
     The recording is read a stretch at a time, and only until each unmarked channel has enough.

@@ -6,6 +6,7 @@ import numpy as np
 
 _NULL = 1e-3  # of a channel's variance: a sum below this is zero but for rounding
 _ALIVE = 3e-2
+_HALF = 0.06  # how far from 1/2 sampling moves the weight of one of two linked electrodes
 
 
 def covariance(sample: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -50,6 +51,19 @@ def sums_to_something(spread: np.ndarray) -> bool:
 def common_share(spread: np.ndarray) -> float:
     """Return the share of the variance that lies in the mean over channels."""
     return float(spread.mean() / spread.diagonal().mean())
+
+
+def linked_halves(spread: np.ndarray) -> np.ndarray:
+    """Tell which channels look like the remaining half of a linked reference.
+
+    Of the sums whose weights add up to one, ``inv(C) 1 / (1' inv(C) 1)`` has the least variance,
+    and so estimates the reference. A linked electrode's own noise is in every channel at -1/2,
+    so it weighs 1/2 there.
+    """
+    if len(spread) < 3 or anchors(spread) or not (size := np.median(spread.diagonal())):
+        return np.zeros(len(spread), bool)
+    weights = np.linalg.solve(spread / size + _NULL * np.eye(len(spread)), np.ones(len(spread)))
+    return np.abs(weights / weights.sum() - 0.5) < _HALF
 
 
 def were_reference(good: np.ndarray, bad: np.ndarray, rereferenced: bool) -> np.ndarray:

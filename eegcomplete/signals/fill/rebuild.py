@@ -13,7 +13,8 @@ from ..outcome import Settings
 from ..runs import Runs
 from ..track import Track
 from .bridge import bridge, distances_to
-from .regression import FixedSum, Prior, fixed_sums
+from .dead import fixed_sums
+from .regression import FixedSum, Prior
 
 _FADE = 0.25  # seconds over which a rebuilt channel forgets its last measured sample
 
@@ -44,7 +45,8 @@ class Rebuild:
         cls, track: Track, known: np.ndarray, model: SignalModel, prior: Prior | None
     ) -> Rebuild:
         """Find the sums of the damaged channels other than ``known``, which are the model's."""
-        return cls(track, fixed_sums(track, known, model, prior), model)
+        sums, notes = fixed_sums(track, known, model, prior)
+        return cls(track, sums, model, notes=tuple(notes))
 
     @property
     def figures(self) -> np.ndarray:
@@ -60,13 +62,15 @@ class Rebuild:
         """Return what puts the sums into a block's data, under a mask, once it holds ``filled``."""
         track = self.track
         targets = np.flatnonzero(np.isfinite(self.figures[0]))
-        unusable = track.unknown - filled - Runs.of(targets, 0, track.n_times)
+        unusable = track.missing - filled - Runs.of(targets, 0, track.n_times)
         measured = Runs.of(targets, 0, track.n_times) - track.unknown
         levels = [_offsets(fixed, track, measured.take(fixed.targets)) for fixed in self.sums]
 
         def put(block: Block, data: np.ndarray, changed: np.ndarray) -> None:
+            lost = block.mask(unusable, len(data)) if unusable else None
+            if track.suspect:  # they stay as they are, even if that is NaN
+                lost = ~np.isfinite(data) | (False if lost is None else lost)
             for fixed, level in zip(self.sums, levels, strict=True):
-                lost = block.mask(unusable, len(data)) if unusable else None
                 predicted, own = fixed.predict(data, lost, block) + level, data[fixed.targets]
                 if settings.fill == "draw" and self.model:
                     rng = np.random.default_rng([settings.random_state, block.spans[0, 1], 1])

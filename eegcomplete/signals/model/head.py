@@ -1,18 +1,33 @@
-"""Covariances that reach unobserved channels: dipoles in a sphere, fitted to the observed ones."""
+"""What positions say of the channels: lead fields, the spline, symmetry, and whether they fit."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 import numpy as np
 from numpy.polynomial.legendre import legval
+from scipy.spatial.distance import cdist
 
-from .statistics import diagonals
+from .mixture import Mixture, typical
+from .statistics import SCORED, diagonals
 
-_SHELLS = ((0.4, 12), (0.65, 36), (0.8, 60), (0.92, 110))  # radius, and number of dipoles
-_NOISE = 0.4  # a channel's own share of the variance, to start from
+_SHELLS = ((0.4, 20), (0.65, 60), (0.8, 110), (0.92, 240))  # radius, and number of dipoles
+_WIDTHS = (0.5, 1.0, 2.0, 4.0)  # of the sources around a contact, in distances between contacts
 _STIFFNESS, _TERMS, _SMOOTHING = 4, 50, 1e-5  # as in MNE's interpolate_bads
-_JITTER = 1e-8
+_TWIN = 0.5  # of the way to the next electrode, within which one is another's mirror image
+_LONE = 1 / 3  # the share of electrodes without a twin, past which a cap is not mirrored
+_FEWEST_CHECKED = 6  # channels; among fewer, chance alone often makes neighbours unlike
+_ASTRAY = 0.16  # a nearest neighbour's mean rank: real dense caps stay below it, chance gives 0.5
+
+
+def directions(count: int) -> np.ndarray:
+    """Return unit vectors spread evenly over a head, which is a sphere without the neck."""
+    height, turn = 1 - 1.8 * (np.arange(count) + 0.5) / count, np.arange(count) * 2.39996
+    ring = np.sqrt(1 - height**2)
+    return np.column_stack([ring * np.cos(turn), ring * np.sin(turn), height])
+
+
+def normalised(field: np.ndarray) -> np.ndarray:
+    """Scale a (channels, sources) field so that sources of variance one give channels the same."""
+    return field / np.sqrt((field**2).sum() / max(np.count_nonzero(field.any(1)), 1) or 1)
 
 
 def lead_fields(positions: np.ndarray) -> list[np.ndarray]:
@@ -20,126 +35,101 @@ def lead_fields(positions: np.ndarray) -> list[np.ndarray]:
     placed = np.isfinite(positions).all(1)
     if placed.sum() < 2:
         return []
-    unit = (positions[placed] / np.linalg.norm(positions[placed], axis=1, keepdims=True))[:, None]
-    fields = []
+    unit, fields = _unit(positions[placed])[:, None], []
     for radius, count in _SHELLS:
-        height, turn = 1 - 1.5 * (np.arange(count) + 0.5) / count, np.arange(count) * 2.39996
-        ring = np.sqrt(1 - height**2)
-        sources = radius * np.column_stack([ring * np.cos(turn), ring * np.sin(turn), height])
-        offset = unit - sources
+        offset = unit - radius * directions(count)
         distance = np.linalg.norm(offset, axis=2, keepdims=True)
         along = (unit * offset).sum(2, keepdims=True)
         # A dipole's potential on the surface of a homogeneous sphere.
         gain = 2 * offset / distance**3 + (unit + offset / distance) / distance / (distance + along)
-        gain = (gain - gain.mean(0)).reshape(len(unit), -1)
-        field = np.zeros((len(positions), gain.shape[1]))
-        field[placed] = gain / np.sqrt((gain**2).sum(1).mean() or 1)
-        fields.append(field)
+        field = np.zeros((len(positions), 3 * count))
+        field[placed] = (gain - gain.mean(0)).reshape(len(unit), -1)
+        fields.append(normalised(field))
     return fields
 
 
-def spline_energy(positions: np.ndarray, doubt: np.ndarray | float = 1.0) -> np.ndarray:
-    """Return the spherical spline's energy as a quadratic form in the electrodes' values.
+def contact_fields(points: np.ndarray) -> list[np.ndarray]:
+    """Return the potentials ``1 / sqrt(d**2 + w**2)`` of sources of width ``w`` at each contact.
 
-    ``doubt`` multiplies each electrode's smoothing; leading axes give several forms.
+    Contacts lie among their sources, so no shape of the head is assumed. The fields are zero
+    where there is no position.
     """
-    unit = positions / np.linalg.norm(positions, axis=1, keepdims=True)
+    placed = np.isfinite(points).all(1)
+    distance = cdist(points[placed], points[placed])
+    if not distance.any():
+        return []
+    spacing, fields = np.median(np.where(distance > 0, distance, np.inf).min(1)), []
+    for width in _WIDTHS:
+        gain, field = (
+            1 / np.hypot(distance / spacing, width),
+            np.zeros((len(points), len(distance))),
+        )
+        field[placed] = gain - gain.mean(0)
+        fields.append(normalised(field))
+    return fields
+
+
+def spline_energy(positions: np.ndarray) -> np.ndarray:
+    """Return the spherical spline's energy as a quadratic form in the electrodes' values."""
+    unit = _unit(positions)
     degree = np.arange(1.0, _TERMS + 1)
     weights = (2 * degree + 1) / (degree * (degree + 1)) ** _STIFFNESS / (4 * np.pi)
-    smoothing = _SMOOTHING * np.atleast_1d(doubt)[..., None] * np.eye(len(unit))
-    kernel = legval(unit @ unit.T, np.r_[0, weights]) + smoothing
-    bordered = np.pad(kernel, [(0, 0)] * (kernel.ndim - 2) + [(0, 1)] * 2, constant_values=1)
-    bordered[..., -1, -1] = 0
-    return np.linalg.inv(bordered)[..., :-1, :-1]
+    kernel = legval(unit @ unit.T, np.r_[0, weights]) + _SMOOTHING * np.eye(len(unit))
+    bordered = np.pad(kernel, (0, 1), constant_values=1)
+    bordered[-1, -1] = 0
+    return np.linalg.inv(bordered)[:-1, :-1]
 
 
 def extend(
-    observed: np.ndarray,
-    positions: np.ndarray,
-    template: np.ndarray | None = None,
-    *,
-    any_reference: bool = True,
+    observed: np.ndarray, positions: np.ndarray, *, any_reference: bool = True
 ) -> np.ndarray:
-    """Return band covariances of all channels, given those of the first ones.
+    """Return the `Mixture` of dipoles that fits the (bands, m, m) covariances ``observed``.
 
-    The model is a sum of dipoles, noise on each channel, a signal common to all, and the
-    ``template`` from other data if there is one. Their variances climb the likelihood by a few
-    multiplicative steps: first shell by shell, then dipole by dipole. Going on to the maximum
-    would leave few dipoles, and predict worse.
-
-    Parameters
-    ----------
-    observed : ndarray, shape (bands, m, m)
-    positions : ndarray, shape (channels, 3)
-    template : ndarray, shape (bands, channels, channels), or None
-    any_reference : bool
-        Fit differences between channels only, so that their reference does not matter.
+    With ``any_reference``, only differences between channels are fitted.
     """
-    count, total = observed.shape[1], len(positions)
-    scale = _typical(observed)
-    common = 100.0 * any_reference
-    target = observed / scale + common
-    fields = lead_fields(positions)
-    wild = (diagonals(observed / scale) - 30).clip(0)
-    kernels = [*(field @ field.T for field in fields), _NOISE * np.eye(total)]
-    sizes = [1.0 if template is None else 0.03] * len(kernels) + [common or 0.03]
-    kernels.append(np.ones((total, total)))
-    if template is not None:
-        kernels.append(template / _typical(template[:, :count, :count]))
-        sizes.append(1.0)
-    stack = np.stack([np.broadcast_to(k, (len(target), total, total)) for k in kernels], axis=1)
-    coarse = _Model(
-        stack, np.tile(sizes, (len(target), 1)), np.empty((total, 0)), wild[:, :0], wild
-    )
-    coarse.climb(target, 4)
-    shells = len(fields)
-    fine = _Model(
-        stack[:, shells + 1 :],
-        coarse.sizes[:, shells + 1 :],
-        np.hstack([coarse.atoms, *fields]),
-        coarse.sizes[:, :shells].repeat([field.shape[1] for field in fields] or 0, axis=1),
-        coarse.noise + _NOISE * coarse.sizes[:, [shells]],
-    )
-    fine.climb(target, 5)
-    covariance = fine.covariance(total)
-    diagonals(covariance)[:, count:] += np.median(fine.noise, axis=1, keepdims=True)
-    return covariance * scale
+    free = np.ones((len(positions), int(any_reference)))
+    return Mixture(lead_fields(positions), free, np.zeros(len(positions), int)).fit(observed)
 
 
-def _typical(covariances: np.ndarray) -> np.ndarray:
-    return np.maximum(np.median(diagonals(covariances), axis=1), 1e-200)[:, None, None]
+def mirror(positions: np.ndarray) -> np.ndarray | None:
+    """Return the (channels, channels) map that swaps left and right; None for a lopsided cap.
+
+    An electrode's row picks its twin, or is the spline at its mirror image if it has none.
+    """
+    unit, count = _unit(positions), len(positions)
+    images = unit * [-1, 1, 1]
+    distance, spacing = cdist(images, unit), np.sort(cdist(unit, unit), axis=1)[:, 1]
+    twin = distance.argmin(1)
+    lone = distance.min(1) >= _TWIN * np.minimum(spacing, spacing[twin])
+    if lone.mean() > _LONE:
+        return None
+    swap = np.eye(count)[twin]
+    if lone.any():
+        energy = spline_energy(np.vstack([unit, images[lone]]))
+        swap[lone] = -np.linalg.solve(energy[count:, count:], energy[count:, :count])
+    return swap
 
 
-@dataclass
-class _Model:
-    """In each band: ``sizes`` of whole kernels, ``powers`` of single atoms, and channel noise."""
+def astray(distance: np.ndarray, covariances: np.ndarray) -> bool:
+    """Tell whether channels that are near by ``distance`` are hardly more alike than any others.
 
-    kernels: np.ndarray
-    sizes: np.ndarray
-    atoms: np.ndarray
-    powers: np.ndarray
-    noise: np.ndarray
-
-    def covariance(self, count: int) -> np.ndarray:
-        atoms = self.atoms[:count]
-        result = np.einsum("bk,bkij->bij", self.sizes, self.kernels[..., :count, :count])
-        result += (atoms * self.powers[:, None]) @ atoms.T
-        diagonals(result)[:, : self.noise.shape[1]] += self.noise + _JITTER
-        return result
-
-    def climb(self, target: np.ndarray, n_iter: int) -> None:
-        count = target.shape[1]
-        atoms, kernels = self.atoms[:count], self.kernels[..., :count, :count]
-        for _ in range(n_iter):
-            inverse = np.linalg.inv(self.covariance(count))
-            pair = np.array([inverse @ target @ inverse, inverse])
-            self.sizes *= _ratio(np.einsum("pbij,bkij->pbk", pair, kernels)) ** 0.5
-            self.powers = (
-                self.powers * _ratio(np.einsum("pbim,im->pbm", pair @ atoms, atoms)) ** 0.4
-            )
-            self.noise = self.noise * _ratio(diagonals(pair)) ** 0.7
+    Each channel ranks the others from 0 to 1 by their correlation with it in the average
+    reference. The mean rank of its nearest is judged, with more leeway on a sparse cap.
+    """
+    count = len(distance)
+    if count < _FEWEST_CHECKED:
+        return False
+    pooled = (covariances / typical(covariances))[SCORED].sum(0)
+    # A loud channel must not set the reference.
+    weights = 1 / np.maximum(diagonals(pooled), np.median(diagonals(pooled)) or 1)
+    reference = np.eye(count) - weights / weights.sum()
+    pooled = reference @ pooled @ reference.T
+    likeness = pooled / np.sqrt(diagonals(pooled).clip(1e-30))
+    diagonals(likeness)[:] = -np.inf
+    nearest = np.where(np.eye(count, dtype=bool), np.inf, distance).argmin(1)
+    ahead = np.count_nonzero(likeness > likeness[np.arange(count), nearest, None], axis=1)
+    return bool(ahead.mean() / (count - 2) > _ASTRAY + 2 / count)
 
 
-def _ratio(pair: np.ndarray) -> np.ndarray:
-    """Return the power that the data has along a part of the model, over what the model has."""
-    return np.divide(pair[0], pair[1], out=np.ones_like(pair[0]), where=pair[1] > 0).clip(1e-6)
+def _unit(positions: np.ndarray) -> np.ndarray:
+    return positions / np.linalg.norm(positions, axis=1, keepdims=True)

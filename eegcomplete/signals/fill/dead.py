@@ -1,0 +1,235 @@
+"""Where a dead channel's sum comes from: its loop, another run, a study, or positions."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.linalg import null_space
+from scipy.spatial.distance import cdist
+
+from ..blocks import plan
+from ..model.fit import SignalModel
+from ..model.head import astray, lead_fields, mirror, normalised
+from ..model.mixture import Mixture, completed
+from ..model.statistics import SCORED, diagonals
+from ..runs import Runs
+from ..sensors import Sensors
+from ..track import Track
+from .bridge import bridge
+from .regression import FixedSum, Prior
+
+Note = tuple[str, np.ndarray]
+
+_FEWEST = 3  # donors that lead fields or a study need
+# The model is fitted to the very channels by which it judges itself, so its residual variance is
+# multiplied: by more at the rim of a cap, where eyes and muscles add what no neighbour shows.
+_OPTIMISM, _AT_THE_RIM = 1.4, 2.0
+_BLIND = 2.0  # by which an error may be understated where this electrode itself was never seen
+_SWAPPED = 0.3  # the share of a study's template that is its own mirror image
+_COVERED = 0.9  # the share of the donors that a study must have to stand in for positions alone
+_CLOSED = 1e-2  # of a channel's variance, below which a loop sums to zero but for rounding
+_ASTRAY = (
+    "The positions do not fit the data: neighbours are hardly more alike than other channels. So "
+    "they cannot rebuild {}. Check the montage and the channels' order; if the file holds two "
+    "caps, repair each on its own with picks."
+)
+_UNLIKE = (
+    "The study was not used for {}: channels that are alike in it are not alike here. Check that "
+    "it is of this cap, and the channels' names and order."
+)
+
+
+def fixed_sums(
+    track: Track, known: np.ndarray, model: SignalModel, prior: Prior | None
+) -> tuple[list[FixedSum], list[Note]]:
+    """Return how to predict the damaged channels other than ``known``, and what to warn of.
+
+    Each channel takes the sum that is expected to do best, so a run in which it was broken, or
+    a study that lacks most donors, does no harm.
+    """
+    wanted = np.setdiff1d(np.flatnonzero(track.missing.count(track.n_channels)), known)
+    if not len(wanted):
+        return [], []
+    faults = model.noise.fault_power * model.noise.scale**2 + _suspect_power(
+        track.take(known), model
+    )
+    sensors = track.sensors() if track.sensors else Sensors.of_electrodes(track.n_channels)
+    ground = _Ground(known, model.sources.covariance, faults, track.positions, sensors).checked()
+    if sensors.withheld is not None:
+        wanted = wanted[~sensors.withheld[wanted]]
+    exact = ground.by_loop(wanted)
+    wanted = np.setdiff1d(wanted, [row for fixed in exact for row in fixed.targets])
+    studied = ground.by_study(wanted)
+    settled = [
+        row
+        for fixed in studied
+        if len(fixed.donors) >= _COVERED * len(known)
+        for row in fixed.targets[fixed.error < sensors.max_error]
+    ]
+    placed = ground.by_positions(np.setdiff1d(wanted, settled))
+    own = exact + (ground.by_run(wanted, prior) if prior else [])
+    sums = own + studied + placed
+    costs = np.full((len(sums), track.n_channels), np.inf)
+    for index, fixed in enumerate(sums):
+        error = np.nan_to_num(fixed.error, nan=1)
+        costs[index, fixed.targets] = error * (1 if index < len(own) else _BLIND)
+        costs[index, fixed.targets] += 1e3 * (error > sensors.max_error)
+    chosen = [fixed.only(costs.argmin(0)[fixed.targets] == i) for i, fixed in enumerate(sums)]
+    doubted = [row for fixed in chosen[len(sums) - len(placed) :] for row in fixed.targets]
+    notes = [(_ASTRAY, np.array(doubted))] if ground.astray and doubted else []
+    if sensors.study is not None and ground.sensors.study is None and len(wanted):
+        notes.append((_UNLIKE, wanted))
+    return [fixed for fixed in chosen if len(fixed.targets)], notes
+
+
+@dataclass(frozen=True, eq=False)
+class _Ground:
+    """What the sums rest on. ``covariance`` and ``faults`` are of the channels ``known``."""
+
+    known: np.ndarray
+    covariance: np.ndarray
+    faults: np.ndarray
+    positions: np.ndarray
+    sensors: Sensors
+    astray: bool = False
+
+    def checked(self) -> _Ground:
+        """Check the positions against the data, and drop a study that does not fit them."""
+        sensors = self.sensors
+        points = self.positions if sensors.points is None else sensors.points
+        donors = self.known[np.isfinite(points[self.known]).all(1)]
+        misplaced = astray(cdist(points[donors], points[donors]), self._observed(donors))
+        if sensors.study is not None:
+            usual = sensors.study[SCORED].sum(0)
+            donors = self.known[usual.diagonal()[self.known] > 0]
+            distance = -usual[donors[:, None], donors] / np.sqrt(usual.diagonal()[donors])
+            if astray(distance, self._observed(donors)):
+                sensors = replace(sensors, study=None)
+        return replace(self, sensors=sensors, astray=misplaced)
+
+    def by_loop(self, wanted: np.ndarray) -> list[FixedSum]:
+        """Return the exact sums of bipolar channels whose two electrodes other channels join.
+
+        With the donors' leads ``D`` and the target's ``d``, the weights solve ``w D = d``. Of
+        several paths, those with fewer faults weigh more.
+        """
+        if (leads := self.sensors.leads) is None:
+            return []
+        donors = self.known[leads[self.known].any(1)]
+        observed, faults = self._observed(donors), self.faults[np.isin(self.known, donors)]
+        power, loops = observed[SCORED].sum(0), null_space(leads[donors].T)
+        if not len(donors) or not (size := np.median(diagonals(power))):
+            return []
+        if (diagonals(loops.T @ power @ loops) > _CLOSED * size).any():
+            return []  # the names are not those of electrodes
+        trust = (1 + faults / size / _CLOSED) ** -0.5
+        weights = leads[wanted] @ np.linalg.pinv(trust[:, None] * leads[donors], 1e-9) * trust
+        closed = np.abs(weights @ leads[donors] - leads[wanted]).sum(1) < 1e-6 * leads[wanted].max(
+            1
+        )
+        weights = weights[closed]
+        residual = np.zeros((len(observed), closed.sum(), closed.sum()))
+        residual[SCORED.start] = weights * faults @ weights.T
+        variance = diagonals(weights @ power @ weights.T)
+        return [FixedSum(wanted[closed], donors, weights, residual, variance)]
+
+    def by_run(self, wanted: np.ndarray, prior: Prior) -> list[FixedSum]:
+        """Return the sums that another run suggests. It has the same reference."""
+        other, rows = prior
+        donors, targets = (np.flatnonzero(np.isin(rows, some)) for some in (self.known, wanted))
+        if len(donors) < 2 or not len(targets):
+            return []
+        both = np.r_[donors, targets]
+        template = other.covariance[:, both[:, None], both]
+        return [self._sum(rows[targets], rows[donors], template, own=True)]
+
+    def by_study(self, wanted: np.ndarray) -> list[FixedSum]:
+        """Return the sums that other people's recordings suggest."""
+        if (study := self.sensors.study) is None:
+            return []
+        seen = diagonals(study).sum(0) > 0
+        donors, targets = self.known[seen[self.known]], wanted[seen[wanted]]
+        if len(donors) < _FEWEST or not len(targets):
+            return []
+        both = np.r_[donors, targets]
+        return [self._sum(targets, donors, study[:, both[:, None], both])]
+
+    def by_positions(self, wanted: np.ndarray) -> list[FixedSum]:
+        """Return the sums that lead fields alone suggest."""
+        sums, on_scalp = [], np.isfinite(self.positions[:, 0])
+        for placed in (on_scalp, self.sensors.placed):
+            donors, targets = self.known[placed[self.known]], wanted[placed[wanted]]
+            if len(donors) >= _FEWEST and len(targets):
+                fixed = self._sum(targets, donors, None)
+                if self.astray:  # no better than a flat line is to be expected
+                    diagonals(fixed.residual)[SCORED.start] += fixed.variance
+                sums.append(fixed)
+                wanted = np.setdiff1d(wanted, targets)
+        return sums
+
+    def _observed(self, donors: np.ndarray) -> np.ndarray:
+        own = np.searchsorted(self.known, donors)
+        return self.covariance[:, own[:, None], own]
+
+    def _sum(
+        self,
+        targets: np.ndarray,
+        donors: np.ndarray,
+        template: np.ndarray | None,
+        own: bool = False,
+    ) -> FixedSum:
+        """Fit the `Mixture`; ``own`` if the template is of the same head and reference.
+
+        A head is nearly symmetric. So the covariances that a first fit completes, with left and
+        right swapped, are one more term of a second fit: a dead electrode's twin was measured.
+        """
+        rows, count = np.r_[donors, targets], len(donors)
+        sensors, positions = self.sensors.take(rows), self.positions[rows]
+        on_scalp = np.isfinite(positions).all(1)
+        fields = lead_fields(positions) if on_scalp[count:].all() else sensors.fields
+        unit = _units(sensors.kinds, self._observed(donors) if template is None else template)
+        fields = [] if self.astray else [normalised(part / unit[:, None]) for part in fields]
+        free = (sensors.free[:, :0] if own else sensors.free) / unit[:, None]
+        mixture = Mixture(fields, free, sensors.kinds)
+        unit = np.outer(unit, unit)
+        observed = self._observed(donors) / unit[:count, :count]
+        swap = mirror(positions) if on_scalp.all() and not (own or self.astray) else None
+        if template is not None:
+            template = template / unit
+            if swap is not None:
+                template += _SWAPPED * (swap @ template @ swap.T - template)
+        model = mixture.fit(observed, template)
+        if swap is not None:
+            whole = mixture.without_free(completed(model, observed))
+            model = mixture.fit(observed, template, swap @ whole @ swap.T)
+        faults = self.faults[np.searchsorted(self.known, donors)]
+        height = positions[count:, 2] / np.linalg.norm(positions[count:], axis=1)
+        rim = np.interp(np.nan_to_num(height, nan=1), [0.1, 0.6], [_AT_THE_RIM, _OPTIMISM])
+        optimism = 1.0 if own else rim
+        return FixedSum.fit(targets, donors, self._observed(donors), faults, model * unit, optimism)
+
+
+def _units(kinds: np.ndarray, covariances: np.ndarray) -> np.ndarray:
+    """Return the size of each channel's kind, from the covariances of the first channels."""
+    power = diagonals(covariances)[SCORED].sum(0)
+    usual = np.median(power)
+    sizes = {kind: np.median(power[kinds[: len(power)] == kind]) for kind in kinds[: len(power)]}
+    return np.sqrt([sizes.get(kind, usual) / usual if usual else 1.0 for kind in kinds])
+
+
+def _suspect_power(track: Track, model: SignalModel) -> np.ndarray:
+    """Return the power that each channel's suspect samples, which the model never saw, add to it.
+
+    What many channels show at once is left out, as a dead channel would have shown it too.
+    """
+    alone = track.suspect - track.suspect.shared(track.n_channels // 4 + 2).on(
+        np.arange(track.n_channels)
+    )
+    energy = alone.count(track.n_channels) * model.rms**2
+    for block in plan(track, alone.shared(), Runs()):
+        data, mask = block.read(track), block.mask(alone, track.n_channels)
+        level = data.copy()
+        bridge(level, block.mask(track.unknown, track.n_channels), block.lengths)
+        energy += np.sum((data - level) ** 2, 1, where=mask & block.kept & np.isfinite(data))
+    return energy / track.n_times
