@@ -23,7 +23,7 @@ from .predictor import Predictor
 
 _JOINT = 24  # the most channels in P
 _LINGER = 3  # renewals for which a channel that is measured again stays in P
-_SELDOM = 64  # samples between renewals, at most
+_GROWTH, _SELDOM = 7, 64  # samples between renewals: times those since a change, and at most
 _SETTLED = 0.1  # the share of each innovation's variance below which D is dropped
 
 
@@ -107,7 +107,7 @@ class Kalman:
             self._mask, self._age = hidden.copy(), 0
         gain = self._renew(hidden)
         eager = gain.after.apart is not None and self._age < self._brief
-        self.due = 1 if eager else min(3 * self._age + 1, _SELDOM)
+        self.due = 1 if eager else min(_GROWTH * self._age + 2, _SELDOM)
         return gain
 
     def advance(self, gain: Gain, sample: np.ndarray, scores: np.ndarray) -> None:

@@ -74,7 +74,7 @@ class StreamFill:
         if len(self._weights):
             others = self._summed(found, data[:, self._known :], lost[:, self._known :])
             values, variance = np.hstack([values, others[0]]), np.hstack([variance, others[1]])
-        mostly = 4 * np.count_nonzero(filled & self._usable, 1) > 3 * self._usable.sum()
+        mostly = 4 * (filled & self._usable).sum(1) > 3 * np.count_nonzero(self._usable)
         gap = _run_lengths(mostly[:, None], self._gap)[:, 0] > self._longest
         error = np.where(filled, np.sqrt(variance) / self._rms, 0)
         return values[:, self._present], filled[:, self._present], error[:, self._present], gap
@@ -110,9 +110,10 @@ def _carried(values: np.ndarray, last: np.ndarray) -> np.ndarray:
 
     ``last`` becomes the last row.
     """
-    rows = np.vstack([last, values])
-    source = np.maximum.accumulate(~np.isnan(rows) * np.arange(len(rows))[:, None])
-    rows = rows[source, np.arange(len(last))]
+    rows = np.concatenate([last[None], values])
+    if np.count_nonzero(gaps := np.isnan(rows)):
+        source = np.maximum.accumulate(~gaps * np.arange(len(rows))[:, None])
+        rows = rows[source, np.arange(len(last))]
     last[:] = rows[-1]
     return rows
 
@@ -124,6 +125,9 @@ def _run_lengths(
 
     A False entry that is ``skipped`` does not end a run.
     """
+    if skipped is None and not mask.any():
+        last[:] = 0
+        return np.zeros(mask.shape, np.int64)
     total = last + np.cumsum(mask, axis=0)
     ends = ~mask if skipped is None else ~(mask | skipped)
     total -= np.maximum.accumulate(total * ends)
