@@ -8,7 +8,6 @@ import mne
 import numpy as np
 
 from ..finding import Search
-from ..model import Model
 
 
 def check_info(info: object) -> None:
@@ -17,14 +16,6 @@ def check_info(info: object) -> None:
         raise TypeError(
             f"info must be an mne.Info, such as raw.info; got {type(info).__name__}. For an "
             "array, make one with mne.create_info(names, sfreq, 'eeg')."
-        )
-
-
-def check_model(model: object) -> None:
-    """Refuse what is not a Model."""
-    if not isinstance(model, Model):
-        raise TypeError(
-            f"model must come from eegcomplete.fit or read_model; got {type(model).__name__}."
         )
 
 

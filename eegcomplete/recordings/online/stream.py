@@ -11,12 +11,12 @@ import numpy as np
 
 from ...signals.fill.streaming import StreamFill
 from ...signals.runs import Runs
-from .. import options
+from .. import channels, options
 from ..finding import DETECT, Survey
 from ..model import Model
 from ..samples import Samples
 from ..wording import listing
-from .inputs import check_info, check_model, check_rate, real_array, wanted
+from .inputs import check_info, check_rate, real_array, wanted
 from .report import FillReport, beyond
 
 _TRIAL = 2.0  # seconds of the stream whose reference and scale are held against the model's
@@ -67,7 +67,10 @@ class Stream:
         max_gap: float = 0.1,
         max_error: float | None = 0.9,
     ) -> None:
-        check_model(model)
+        if not isinstance(model, Model):
+            raise TypeError(
+                f"A Stream needs a model from eegcomplete.fit; got {type(model).__name__}."
+            )
         check_info(info)
         if not (model.parts and model.sfreq):
             raise ValueError(
@@ -155,7 +158,8 @@ class Stream:
         samples, parts = Samples(mne.io.RawArray(self._trial, info, verbose="error")), []
         found = _survey({}, self._trial_lost)
         for kind, learned in self._model.parts.items():
-            own = {info.ch_names[row]: row for row in np.flatnonzero(types == kind)}
+            members = np.isin(types, channels.MEG if kind == "meg" else kind)
+            own = {info.ch_names[row]: row for row in np.flatnonzero(members)}
             known = [own.pop(name, -1) for name in learned.names]
             if max(known) < 0:
                 continue
@@ -165,6 +169,7 @@ class Stream:
                 found.track_of(samples, rows.clip(0)),
                 absent=rows < 0,
                 usable=(rows >= 0) & ~self._bad[rows],
+                zero=np.isin(info.ch_names, learned.signature.zero)[rows] & ~self._bad[rows],
                 max_gap=self._settings.max_gap,
                 holds=bool({"flat", "rail"} & {*detect}),
                 faults=(faults or "glitch" in detect) and kind not in _FOCAL,
@@ -216,7 +221,7 @@ class Stream:
     def _compare(self) -> None:
         """Hold the last seconds against the model, until they once agree with it."""
         shown = (~self._trial_lost).mean(1) > 0.5
-        zero = shown & ~self._trial.any(1)
+        zero = shown & ~((self._trial != 0) & ~self._trial_lost).any(1)
         groups = {kind: np.sort(rows[~zero[rows]]) for kind, rows, _ in self._parts}
         if not (groups := {kind: rows for kind, rows in groups.items() if shown[rows].sum() > 1}):
             return

@@ -11,9 +11,10 @@ import numpy as np
 from .. import options
 from ..finding import DETECT, Search, opened, survey
 from ..model import Model
+from ..repairing import check_model, warn
 from ..samples import Samples
 from ..wording import counted, listing
-from .inputs import check_info, check_model, check_rate, real_array, wanted
+from .inputs import check_info, check_rate, real_array, wanted
 from .report import FillReport
 from .trials import TrialModel
 
@@ -49,7 +50,8 @@ class Repairer(TransformerMixin, BaseEstimator):
     picks : str, list or slice, optional
         The channels to repair, as in :func:`repair`. The others pass through.
     model : Model, optional
-        As in :func:`repair`: it helps with channels that are dead throughout the training trials.
+        Of another run or of a study, as in :func:`repair`. It helps with channels that are dead
+        throughout the training trials.
     detect : "all", or list of {"nan", "flat", "rail", "glitch"}
         What to look for in each trial. NaN and inf are lost in any case. "all" adds electrode
         faults, judged by what was usual in the training trials.
@@ -113,14 +115,13 @@ class Repairer(TransformerMixin, BaseEstimator):
             The fitted transformer.
         """
         check_info(self.info)
-        if self.model is not None:
-            check_model(self.model)
         settings = options.checked(
             max_gap=self.max_gap,
             max_error=self.max_error,
             fill=self.fill,
             random_state=self.random_state,
         )
+        check_model(self.model, settings)
         search = Search(picks=self.picks, detect=wanted(self.detect)[0])
         if not len(data := _trials(X, self.info, self.picks)):
             raise ValueError("fit needs at least one trial, and X has none.")
@@ -130,8 +131,7 @@ class Repairer(TransformerMixin, BaseEstimator):
         rows = np.sort([row for part in trained.parts.values() for row in part.rows[part.known]])
         self.learned_ = [self.info.ch_names[row] for row in rows]
         self.n_features_in_ = data.shape[1]
-        if trained.notes:
-            warnings.warn("\n".join(trained.notes), RuntimeWarning, stacklevel=2)
+        warn(trained.notes)
         return self
 
     def transform(self, X: Any) -> np.ndarray:

@@ -21,8 +21,10 @@ from ...signals.track import Track
 from .. import touchup
 from ..finding import Search, Survey, require_signal, survey
 from ..model import Model
-from ..referencing import faulty_references
+from ..referencing import faulty_references, own_references
+from ..repairing import _informed
 from ..samples import Samples
+from ..wording import listing
 from .report import FillReport, beyond
 
 
@@ -44,6 +46,10 @@ class TrialModel:
     ----------
     notes : list of str
         What the caller should be warned of about the training data.
+    faults : bool
+        Whether to find electrode faults, beside what ``search`` finds in the samples.
+    zero : list of int
+        The channels that were zero throughout.
     """
 
     info: mne.Info
@@ -52,6 +58,7 @@ class TrialModel:
     parts: dict[str, _Part]
     notes: list[str]
     faults: bool
+    zero: list[int]
 
     @classmethod
     def of(
@@ -68,22 +75,25 @@ class TrialModel:
         found = survey(samples, search)
         require_signal(found, samples)
         priors, parts = other.match(samples, found) if other else {}, {}
-        withheld = faulty_references(samples, found)
+        withheld = faulty_references(samples, found) + own_references(samples, found)
         for kind, rows in found.groups.items():
-            track = found.track(samples, kind)
+            study = other.usual(samples.layout.names(rows)) if other and kind == "eeg" else None
+            track = _informed(found.track(samples, kind), study, np.isin(rows, withheld), settings)
             if track.missing.length.sum() == len(rows) * track.n_times:
                 continue
             model, known = pipeline.learn([track], settings)
             # Any later trial may lose any channel, so each that the model lacks gets a fixed sum.
-            others = np.setdiff1d(np.flatnonzero(~np.isin(rows, withheld)), known)
+            others = np.setdiff1d(np.arange(len(rows)), known)
             missing = track.missing.take(known).put(known) | Runs.of(others, 0, track.n_times)
             with own_threads():
                 rebuild = Rebuild.of(
                     replace(track, missing=missing), known, model, priors.get(kind)
                 )
+            for note, named in rebuild.notes:
+                found.notes.append(note.replace("{}", listing(samples.layout.names(rows[named]))))
             # The track holds the training data, which are neither needed nor to be pickled.
             parts[kind] = _Part(rows, known, model, replace(rebuild, track=None))  # type: ignore[arg-type]
-        return cls(info.copy(), search, settings, parts, found.notes, faults)
+        return cls(info.copy(), search, settings, parts, found.notes, faults, found.zero)
 
     def repair(self, data: np.ndarray) -> FillReport:
         """Repair (epochs, channels, times) in place."""
@@ -120,6 +130,8 @@ class TrialModel:
                 error[part.rows] = _fill(part, track, settings, error[part.rows])
         if left := Runs.from_mask(np.isinf(error)):
             bridge_track(found.track_of(samples, rows), left)
+        for row in np.intersect1d(found.zero, self.zero).astype(int):
+            error[row, np.isinf(error[row])] = 0  # the bridge of the reference is exact
         touchup.unclip(samples, found.rails, found.caused_by("rail"))
         return error
 

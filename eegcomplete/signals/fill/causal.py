@@ -141,22 +141,24 @@ class CausalFill:
         # Each of two bounds on the error is close where the other is not: a forecast's from the
         # channel's past, and a regression's on the other channels.
         ahead = (self._time + self._kalman.due - 1 - self._hidden_at).clip(0, len(self._lost) - 1)
-        self._along = np.maximum(
-            self._forecast[ahead, np.arange(len(hidden))], self._gain.posterior
-        )
+        self._along = self._forecast[ahead, np.arange(len(hidden))]
         self._rescale()
 
     def _variance_across(self, hidden: np.ndarray) -> np.ndarray:
         """Return the variance of the hidden channels from 1 to 40 Hz, given the others."""
         total = self._sources.channel_variance
         if hidden.all():
-            return _CAUSAL * total
+            return total
         variance = conditional_variance(self._sources.band_precision, hidden[None])[0]
-        return _CAUSAL * np.minimum(variance * self._sources.variance_inflation, total)
+        share = np.minimum(variance / total, 1)
+        return total * share * (1 + (_CAUSAL * self._sources.variance_inflation - 1) * (1 - share))
 
     def _rescale(self) -> None:
         """Bring the gate and the expected error up to date with how loud the stream is."""
-        self._variance = np.minimum(self._across, self._along) * self._inflation
+        # Only part of a forecast's error is its channel's own.
+        self._variance = np.minimum(
+            self._across * self._inflation, self._along * self._inflation**0.5
+        )
         least = np.maximum(_SUDDEN * self._loudness * self._deviation, _LARGE * self._model.rms)
         self._bound = least / self._deviation**2
         self._wary = bool(self._doubted.any())

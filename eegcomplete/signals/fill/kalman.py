@@ -55,8 +55,8 @@ class Gain:
     hidden : ndarray of int
     precision : ndarray, shape (channels, channels)
         ``inv(S_oo)``, with zeros for the hidden channels. It turns the innovation into scores.
-    prior, posterior : ndarray, shape (channels,)
-        Each channel's variance before and after the sample.
+    prior : ndarray, shape (channels,)
+        Each channel's variance, given the past.
     to_hidden : ndarray, shape (hidden, channels)
         ``S_mo``.
     patterns, to_joint : ndarray
@@ -69,7 +69,6 @@ class Gain:
     hidden: np.ndarray
     precision: np.ndarray
     prior: np.ndarray
-    posterior: np.ndarray
     to_hidden: np.ndarray
     patterns: np.ndarray
     to_joint: np.ndarray
@@ -160,9 +159,6 @@ class Kalman:
         root = np.zeros((len(seen), n_channels))  # precision = root' root
         if len(seen):
             root[:, seen] = dtrtri(dpotrf(total[seen][:, seen], lower=1)[0], lower=1)[0]
-        told = root @ total[lost].T
-        posterior = np.zeros(n_channels)
-        posterior[lost] = total[lost, lost] - np.einsum("om,om->m", told, told)
         if len(rows):
             # The errors of the states and of the present sample, which then enters the states.
             count, shared = len(rows), np.vstack([to_joint, total[rows]])
@@ -182,9 +178,7 @@ class Kalman:
                 apart = None
         after = Covariance(before.idle, joint, apart)
         prior = total.diagonal()
-        return Gain(
-            lost, root.T @ root, prior, posterior, total[lost], patterns, to_joint, to_apart, after
-        )
+        return Gain(lost, root.T @ root, prior, total[lost], patterns, to_joint, to_apart, after)
 
     def _regrouped(self, hidden: np.ndarray, crowded: bool) -> Covariance:
         """Give newly hidden channels a place in ``P``; if ``crowded``, fold ``P`` into ``D``."""

@@ -8,6 +8,7 @@ import numpy as np
 
 from ..detect.scan import HOLD
 from ..model.fit import SignalModel
+from ..sensors import Sensors
 from ..track import Track
 from .causal import CausalFill, Estimate
 from .rebuild import Rebuild
@@ -26,6 +27,8 @@ class StreamFill:
         The model's channels and then any others, with all samples missing.
     absent, usable : ndarray of bool, shape (channels,)
         The channels of ``cap`` that the stream lacks, and those that it has and are not bad.
+    zero : ndarray of bool, shape (channels,)
+        The channels that are the reference, and so are filled with zero.
     max_gap : float
         The seconds for which most channels may be lost.
     holds, faults : bool
@@ -39,6 +42,7 @@ class StreamFill:
         *,
         absent: np.ndarray,
         usable: np.ndarray,
+        zero: np.ndarray,
         max_gap: float,
         holds: bool,
         faults: bool,
@@ -47,14 +51,14 @@ class StreamFill:
         self._present, self._usable = np.flatnonzero(~absent), usable
         self._holds, self._faults = holds, faults
         self._hold, self._longest = max(_FEWEST, int(HOLD * cap.sfreq)), max_gap * cap.sfreq + 1e-6
-        cap = replace(cap, positions=np.where(absent[:, None], np.nan, cap.positions))
-        rebuild = Rebuild.of(cap, np.arange(self._known), model, None)
+        rebuild = Rebuild.of(_unplaced(cap, absent), np.arange(self._known), model, None)
         rms, variance, _ = rebuild.figures[:, self._known :]
         self._weights = np.zeros((len(rms), self._known))
         for fixed in rebuild.sums:
             self._weights[np.ix_(fixed.targets - self._known, fixed.donors)] = fixed.weights
         self._rms = np.r_[model.rms, np.nan_to_num(rms, nan=1)]
         self._variance = np.nan_to_num(variance, nan=np.inf)
+        self._weights[zero[self._known :]] = self._variance[zero[self._known :]] = 0
         self._last, self._repeats = np.full(len(absent), np.nan), np.zeros(len(absent), np.int64)
         self._offsets, self._silence, self._gap = np.zeros(len(rms)), *np.zeros((2, 1), np.int64)
 
@@ -103,6 +107,24 @@ class StreamFill:
         added = (self._weights**2 @ found.variance[:, :, None])[..., 0]
         offsets = _carried(np.where(lost, np.nan, data - sums), self._offsets)[1:]
         return sums + offsets, self._variance + added
+
+
+def _unplaced(cap: Track, absent: np.ndarray) -> Track:
+    """Return the track with nothing known of where some channels lie, so that no sum has them."""
+
+    def blank(rows: np.ndarray, value: float) -> np.ndarray:
+        return np.where(absent[:, None], value, rows)
+
+    def sensors() -> Sensors:
+        own = cap.sensors() if cap.sensors else Sensors.of_electrodes(len(absent))
+        return replace(
+            own,
+            fields=tuple(blank(field, 0) for field in own.fields),
+            points=None if own.points is None else blank(own.points, np.nan),
+            leads=None if own.leads is None else blank(own.leads, 0),
+        )
+
+    return replace(cap, positions=blank(cap.positions, np.nan), sensors=sensors)
 
 
 def _carried(values: np.ndarray, last: np.ndarray) -> np.ndarray:

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 from eegcomplete import datasets, fit, read_model, repair
+from eegcomplete.recordings.model import Model
 from eegcomplete.recordings.online.stream import Stream
 
 pytestmark = pytest.mark.filterwarnings("ignore:Some fills of")
@@ -130,6 +131,8 @@ def test_what_does_not_fit_is_refused_at_once(plain):
         Stream(model, live.copy().resample(50).info)
     with pytest.raises(ValueError, match="rename_channels"):
         Stream(model, live.copy().rename_channels("EEG {}".format).info)
+    with pytest.raises(ValueError, match="calibration run"):
+        Stream(Model(None, "tucker", {}), live.info)
     with pytest.raises(ValueError, match="detect takes"):
         Stream(model, live.info, detect="pops")
 
@@ -157,11 +160,13 @@ def test_channels_go_by_name_and_others_pass_through(plain, with_channels):
     assert np.array_equal(filled[0], trigger, equal_nan=True)
 
 
-def test_a_stream_may_lack_channels_of_the_model(plain):
-    model, live = plain
+@pytest.mark.parametrize("bads", [[], ["Cz"]])
+def test_a_stream_may_lack_channels_of_the_model(sitting, bads):
+    model, live = sitting(lambda raw: raw.info.update(bads=bads) or raw)
+    live.info["bads"] = []
     fewer = live.copy().drop_channels(["O1", "O2", "P4"])
     true = fewer.get_data()
-    assert error(Stream(model, fewer.info).repair(holed(true, GAP)), true, GAP) < 0.6
+    assert error(Stream(model, fewer.info).repair(holed(true, GAP)), true, GAP) < 0.65
 
 
 @pytest.mark.parametrize("calibrated", [True, False])
@@ -183,6 +188,16 @@ def test_a_channel_that_nothing_is_known_of_is_flagged(sitting):
     with pytest.warns(RuntimeWarning, match=r"lacks Cz.*set_montage"):
         assert np.isfinite(stream.repair(holed(live.get_data(), 8))).all()
     assert stream.report.unreliable[8].all()
+
+
+@pytest.mark.filterwarnings("ignore:Zero throughout")
+@pytest.mark.parametrize("reference", [["Fp1"], ["T7", "T8"], "average"])
+def test_a_brief_packet_is_reliable_in_any_reference(sitting, reference):
+    model, live = sitting(lambda raw: raw.set_eeg_reference(reference))
+    stream, true = Stream(model, live.info), live.get_data()
+    filled = stream.repair(holed(true, np.s_[:, 100::150]))
+    assert stream.report.unreliable.sum() < 0.05 * stream.report.filled.sum()
+    assert np.array_equal(filled == 0, true == 0)
 
 
 def test_a_long_gap_is_finite_and_flagged_beyond_max_gap(plain):

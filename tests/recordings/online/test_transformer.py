@@ -17,6 +17,7 @@ from sklearn.utils import estimator_checks
 
 from eegcomplete import fit, repair
 from eegcomplete.recordings.online.transformer import Repairer
+from eegcomplete.recordings.study import fit_study
 
 
 @pytest.fixture(scope="module")
@@ -77,11 +78,13 @@ def test_draws_have_more_power_and_differ_between_trials(trials, fitted):
     assert added.mean(0).std() < 0.6 * added.std()
 
 
-@pytest.mark.parametrize("how", ["nan", "bads", "model"])
-def test_a_channel_that_is_dead_throughout_training_is_rebuilt(trials, how):
+@pytest.mark.parametrize("how", ["nan", "bads", "model", "study"])
+def test_a_channel_that_is_dead_throughout_training_is_rebuilt(trials, make_raw, how):
     info, train, true = trials
     info, damaged, data = info.copy(), train.copy(), true.copy()
     model = fit(mne.EpochsArray(train, info)) if how == "model" else None
+    if how == "study":
+        model = fit_study(make_raw(subject=subject) for subject in range(1, 6))
     damaged[:, 8] = data[:, 8] = 1 if how == "bads" else np.nan
     info["bads"] = ["Cz"] * (how == "bads")
     data[2, 12] = np.nan
@@ -116,6 +119,14 @@ def test_flat_channels_and_on_request_faults_are_found(trials, fitted):
     filled, report = Repairer(info, detect="all").fit(train).repair(data)
     assert error(filled, true, np.s_[2, 8, 30:]) < 1
     assert report.filled.mean() < 0.015
+
+
+def test_a_reference_of_zeros_stays_zero(trials):
+    info, train, true = trials
+    train, data = train - train[:, :1], holed(true - true[:, :1])
+    with pytest.warns(RuntimeWarning, match="Zero throughout: Fp1"):
+        repairer = Repairer(info).fit(train)
+    assert not repairer.transform(data)[:, 0].any()
 
 
 def test_epochs_bring_their_marks_and_their_order(trials, fitted):

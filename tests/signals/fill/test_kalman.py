@@ -21,13 +21,13 @@ def sources_of(frequencies, radius=0.9):
 
 
 def filtered(predictor, data, hidden, renew=True):
-    """Return the completed (times, channels) data and their variance."""
+    """Return the completed (times, channels) data and each innovation's variance."""
     kalman, data, variances = Kalman(predictor, 20), data.copy(), []
     for time, sample in enumerate(data):
         if renew or not kalman.due or (hidden[time] != hidden[time - 1]).any():
             gain = kalman.plan(hidden[time])
         kalman.advance(gain, sample, gain.precision @ (sample - kalman.predicted))
-        variances.append(gain.posterior)
+        variances.append(gain.prior)
     return data, np.array(variances)
 
 
@@ -43,12 +43,12 @@ def textbook(predictor, data, hidden):
     for sample, lost in zip(data, hidden, strict=True):
         mean = grow @ mean
         covariance = grow @ covariance @ grow.T + last.T * predictor.innovation @ last
+        variances.append(np.diag(observe @ covariance @ observe.T))
         seen = observe[~lost]
         gain = np.linalg.solve(seen @ covariance @ seen.T, seen @ covariance).T
         mean = mean + gain @ (sample[~lost] - seen @ mean)
         covariance = covariance - gain @ seen @ covariance
         values.append(observe @ mean)
-        variances.append(np.diag(observe @ covariance @ observe.T))
         mean, covariance = move @ mean, move @ covariance @ move.T
     return np.array(values), np.array(variances)
 
