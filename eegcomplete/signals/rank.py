@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import numpy as np
 
-from ..tensor import Folding, TensorTrain, Tucker
+from ..tensor import Folding, TensorTrain, Tucker, n_rank
 from ..tensor.algebra import Shape
 from ..tensor.model import descend, grow
-from ..tensor.nrank import rank_above_noise
 from ..tensor.observed import Dense
 from .blocks import Block
 from .fill.bridge import bridge
 from .fill.result import Fill
+from .model.statistics import detrended
 from .runs import Runs
 from .segments import Grid, shape_of
 from .track import Track
@@ -20,6 +20,9 @@ _VALUES = 1 << 17, 1 << 20  # in the sample: as a rule, and at most
 _SEGMENTS = 24  # in the sample, if they fit
 _FIBRES = 400  # along the segments, on which low rank is tried
 _UNEXPLAINED = 0.3  # the most variance that a low rank leaves, as a share of all
+_MARGIN = 3.0  # times the variance of white sensor noise, which it may leave in any case
+_EMPTY = 1e-12  # of the largest eigenvalue: the rounding of single precision
+_FAINT = 1e-2  # of the median eigenvalue: what rounding or a fill leaves in an emptied sum
 _DIGIT = 16  # the longest mode of a folded time axis
 
 
@@ -68,15 +71,36 @@ def estimate_rank(track: Track, first: Fill, rms: np.ndarray, gaps: Runs) -> tup
     data -= level
     bridge(data, rest, block.lengths)
     values = grid.fold(data)
-    rank, noise = rank_above_noise(values)
-    # Segments that share little each add to the rank.
-    segments = round(rank[2] * total / count) if 2 * rank[2] > count > 1 else rank[2]
+    windows = values.swapaxes(1, 2)
+    noise = _unshared(detrended(windows))
+    rank = tuple(max(1, each) for each in n_rank(values, noise=np.sqrt(noise)))
+    # Where over a quarter of the segments add to the rank, those outside the sample do too.
+    segments = round(rank[2] * total / count) if rank[2] > max(count / 4, 1) else rank[2]
     rank = Tucker.feasible(shape, (*rank[:2], segments))
     if not first.runs:
         return rank, False
     error = np.average(first.variance / rms[first.runs.channel] ** 2, weights=first.runs.length)
-    allowed = max(3 * noise, min(error, _UNEXPLAINED) * np.median(rms) ** 2)
+    white = min(noise, _unshared(np.diff(windows)) / 2)
+    allowed = max(_MARGIN * white, min(error, _UNEXPLAINED) * np.median(rms) ** 2)
     return rank, _leaves_under(allowed, values, ~grid.fold(unknown, True))
+
+
+def _unshared(windows: np.ndarray) -> float:
+    """Return the sensor noise: the variance that a regression on the others leaves of a channel.
+
+    It is the harmonic mean of the covariance's eigenvalues, scaled to the median of the (channels,
+    windows, times). Those that a reference has emptied are left out; if most are, it is zero.
+    """
+    flat = windows.reshape(len(windows), -1)
+    power, axes = np.linalg.eigh(flat @ flat.T)
+    some = power[power > _EMPTY * power[-1]]
+    if 2 * len(some) <= min(flat.shape):
+        return 0.0
+    held = power > _FAINT * np.median(some)
+    whitened = (axes[:, held] / power[held]).T @ flat
+    energy = np.sum(whitened**2, 0).reshape(windows.shape[1:]).sum(1)
+    harmonic = 1 / np.mean(1 / power[held]) / max(flat.shape[1] - held.sum(), 1)
+    return float(harmonic * np.median(energy) / energy.mean())
 
 
 def _leaves_under(variance: float, values: np.ndarray, known: np.ndarray) -> bool:

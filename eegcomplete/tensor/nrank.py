@@ -23,6 +23,7 @@ def n_rank(
     missing: ArrayLike | None = None,
     *,
     denoise: bool = True,
+    noise: float | None = None,
     random_state: int | np.random.Generator | None = 0,
 ) -> Shape:
     """Estimate the rank of each unfolding.
@@ -37,6 +38,9 @@ def n_rank(
     denoise : bool
         If a complete tensor has full rank because its singular values end in a flat floor of
         white noise, count only those above the floor.
+    noise : float or None
+        The standard deviation of the noise in a complete tensor, if it is known. Only the singular
+        values that white noise of that size would not reach are counted, floor or no floor.
     random_state : int, Generator or None
         Seeds the held-out entries.
 
@@ -46,6 +50,15 @@ def n_rank(
     """
     values, known = read_entries(array, missing)
     require_modes(values.shape)
+    if noise is not None:
+        if not known.all() or not noise >= 0:
+            raise ValueError(
+                f"noise must be 0 or more, and needs a tensor with no missing entry; got {noise}. "
+                "Leave it out, and held-out entries choose the rank."
+            )
+        peak = np.abs(values).max() or 1.0
+        spectra = [np.sqrt(p * (p > _EMPTY * p[0])) for p in algebra.squared_spectra(values / peak)]
+        return _above(noise / peak, spectra, [values.size // len(s) for s in spectra])
     if not known.all():
         return tuple(np.ravel(complete(array, missing, random_state=random_state).rank).tolist())
     values /= np.abs(values).max() or 1.0
@@ -61,29 +74,8 @@ def n_rank(
     exact = tuple(int((s > floor).sum()) for s, floor in zip(spectra, floors, strict=True))
     if not denoise or exact != tuple(map(len, spectra)):
         return exact
-    noise = min(map(_noise_level, spectra, lengths))
-    above = _above(noise, spectra, lengths)
+    above = _above(min(map(_noise_level, spectra, lengths)), spectra, lengths)
     return above if prod(above) else exact
-
-
-def rank_above_noise(values: np.ndarray) -> tuple[Shape, float]:
-    """Return the n-rank of what stands above the noise of a complete tensor, and its variance.
-
-    Unlike `n_rank`, this needs no flat floor. The noise is what a regression on the other slices
-    leaves of a slice: the harmonic mean of the squared singular values over the degrees of freedom,
-    in the mode where that is least. Directions that hold nothing are left out of that mean, unless
-    they are most of the mode. No rank is below 1.
-    """
-    powers = algebra.squared_spectra(values)
-    lengths, levels = [values.size // len(power) for power in powers], []
-    for power, length in zip(powers, lengths, strict=True):
-        empty = _EMPTY * power[0] + np.finfo(float).tiny
-        held = power[power > empty]
-        harmonic = len(held) / np.sum(1 / held) if 2 * len(held) > len(power) else empty
-        levels.append(np.sqrt(harmonic / max(length - len(held), 1)))
-    spectra = [np.sqrt(power) for power in powers]
-    noise = min(levels)
-    return tuple(max(1, count) for count in _above(noise, spectra, lengths)), float(noise**2)
 
 
 def _above(noise: float, spectra: list[np.ndarray], lengths: list[int]) -> Shape:

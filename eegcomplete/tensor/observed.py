@@ -89,10 +89,10 @@ class Dense(Observed):
                 error = left[rows] @ across
                 error *= known[rows, columns]
                 error -= values[rows, columns]
-                total += np.einsum("ij,ij->", error, error)
+                total += np.vdot(error, error)
                 d_left[rows] += error @ right[columns]
                 d_right[columns] += error.T @ left[rows]
-        return total / 2, d_left, d_right
+        return float(total) / 2, d_left, d_right
 
 
 class Weighted(Dense):

@@ -70,7 +70,7 @@ def test_meg_has_no_microvolts(log):
 
 
 def test_a_log_of_format_1_has_true_words():
-    log = read_log(Path(__file__).with_name("data") / "log_format_1.h5")
+    log = read_log(Path(__file__).with_name("released") / "log.h5")
     assert "88.6% came from fixed weighted sums" in log.methods()
     assert "11.4% came from conditioning" in log.methods()
     assert "nan µV" not in log.methods() + str(log)

@@ -130,3 +130,12 @@ def test_n_rank_is_that_of_the_unfoldings_where_no_noise_floor_shows():
     noisy = Tucker.random((6, 40, 5), 2).full() + 0.01 * noise
     assert n_rank(noisy) == (2, 2, 2)
     assert n_rank(noisy, denoise=False) == (6, 30, 5)
+
+
+def test_n_rank_above_a_known_noise():
+    true = Tucker.random((20, 30, 40), (2, 3, 4)).full()
+    noise = np.random.default_rng(0).normal(0, 0.1, true.shape)
+    assert n_rank(true + noise, noise=0.1) == n_rank(true, noise=0) == (2, 3, 4)
+    assert n_rank(noise, noise=0.1) == (0, 0, 0)
+    with pytest.raises(ValueError, match="no missing entry"):
+        n_rank(true, noise > 0, noise=0.1)

@@ -143,3 +143,8 @@ def test_a_hard_rank_is_not_misled_by_short_marks_or_a_pop(run, eeg, options):
     wrong = (run(faulty, missing, **options)[0] - eeg)[missing]
     marked = run(faulty, faulty != eeg, **options)[0] - eeg
     assert wrong.std() < 1.3 * marked[missing].std()
+
+
+def test_an_average_reference_in_a_rounded_file_takes_about_one_off_the_rank(run, eeg):
+    referenced, missing = np.round(eeg - eeg.mean(0), 7), damage("packets")
+    assert abs(run(eeg, missing)[1].rank[0] - 1 - run(referenced, missing)[1].rank[0]) <= 1
