@@ -41,8 +41,10 @@ repaired, log = eegcomplete.repair(raw, uncertainty=True)
 # -----------------------
 # ``log.expected_error`` gives it for each channel, relative to the channel's RMS: 0 is exact, and 1
 # is no better than a flat line. A fill over ``max_error`` is not accepted, and stays bad. Lower
-# that limit if your analysis rests on single channels.
+# that limit if your analysis rests on single channels. ``log.expected_error_uv`` is the same in
+# microvolts, to compare with the effect that you study.
 
+print(f"At most {max(log.expected_error_uv.values()):.1f} µV")
 fig = viz.plot_error(log, raw.info)
 
 # %%
@@ -60,9 +62,9 @@ fig = viz.plot_traces(
 # -------
 # The expected error is the model's own opinion. :func:`~eegcomplete.validate` hides good samples in
 # the shapes of the recording's own damage, repairs them, and compares with what was measured. It
-# scores the classical methods on the same samples.
+# scores a regression, the spline and interpolation in time on the same samples.
 
-result = eegcomplete.validate(raw, method="tucker", repeats=1)  # more repeats are steadier
+result = eegcomplete.validate(raw, repeats=1)  # more repeats are steadier
 print(result)
 fig = viz.plot_validation(result)
 
@@ -90,7 +92,7 @@ fig = viz.plot_spectra(drawn, drawn_log, picks=hardest)
 #
 # Write it down
 # -------------
-# ``log.methods()`` drafts a paragraph with this repair's settings and figures. Add how you found
+# ``log.methods()`` drafts a paragraph from the estimators that made the fills. Add how you found
 # the bad channels, the error that ``validate`` measured, and whether your result holds without the
 # repaired data.
 

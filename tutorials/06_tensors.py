@@ -126,11 +126,32 @@ completion = tensor.complete(array, missing)
 print(completion)
 
 low_rank = eegcomplete.from_tensor(completion.tensor, damaged)
-repaired, _ = eegcomplete.repair(damaged)
+repaired, log = eegcomplete.repair(damaged)
 for name, result in {"Low rank alone": low_rank, "repair": repaired}.items():
     print(f"{name:16}{error(result.get_data(), raw.get_data(), lost):.3f}")
 
 # %%
 # Low rank does not know that neighbouring samples are alike, and one second of EEG shares no time
-# course with the next. So ``repair`` adds a prior that it learns from the recording: see
-# :doc:`/method`. For the other solvers, see :doc:`/tensors`.
+# course with the next. So ``repair`` used a prior that it learned from the recording, and
+# ``log.rank`` only counts what stands above the noise.
+
+print(log)
+
+# %%
+# Where the data are of low rank
+# ------------------------------
+# ``repair`` tests for that, and then fills by Tucker-NCG at the rank that it finds. Here the tensor
+# from above becomes 40 epochs, each of which loses four samples in all channels.
+
+data = 1e-5 * noisy.transpose(2, 0, 1) / noisy.std()
+lost = np.zeros(data.shape, bool)
+for epoch, start in zip(lost, rng.integers(0, 36, len(data)), strict=True):
+    epoch[:, start : start + 4] = True
+epochs = mne.EpochsArray(data, mne.create_info(30, 100.0, "eeg"))
+
+repaired, log = eegcomplete.repair(epochs, missing=lost)
+print(log)
+print(f"Error {error(repaired.get_data(), data, lost):.3f}, where the noise is 0.05")
+
+# %%
+# :doc:`/method` says what runs when. For the other solvers, see :doc:`/tensors`.
