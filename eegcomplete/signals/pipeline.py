@@ -23,7 +23,7 @@ from .model.level import level_beside
 from .model.sample import Sample, join, known_channels, sample_of
 from .model.statistics import SCORED, band_covariances, diagonals
 from .outcome import Estimator, Outcome, Progress, Reason, Settings
-from .rank import estimate_rank, feasible
+from .rank import estimate_rank, feasible, units
 from .runs import Runs
 from .segments import shape_of
 from .threads import each, own_threads
@@ -128,7 +128,8 @@ class _Job:
         rms[self.known] = np.sqrt(
             diagonals(band_covariances(self.sample.data, track.sfreq)[SCORED]).sum(0)
         )
-        low_rank = LowRankFill(self.live, self.live.missing, self.settings)
+        unit = units(self.live, rms[self.known])
+        low_rank = LowRankFill(self.live, self.live.missing, self.settings, unit)
         found, rank = low_rank.run(Runs(), self.progress)
         outcome = self._keep(found.on(self.known), rms, Rebuild(track))
         return replace(outcome, rank=self._rank(rank) if found.runs else ())
@@ -144,13 +145,14 @@ class _Job:
         too_long = track.missing & self.gaps.on(np.arange(track.n_channels))
         wanted = (track.missing - too_long).take(known)
         found = fill_track(model, self.live, wanted, self.gaps, settings, self.progress)
-        rank, low = estimate_rank(self.live, found, model.rms, self.gaps)
+        unit = units(self.live, model.rms)
+        rank, low = estimate_rank(self.live, found, model.rms, unit, self.gaps)
         rank = rank if settings.method == "tucker" else rank[::2]
         # A Tucker rank with room for all that stands above the noise asks nothing more of the fill.
         given = rank if isinstance(settings.rank, str) else settings.rank
         hard = settings.method == "tt" or bool(np.less(given, rank).any())
         if wanted and (low or hard):
-            low_rank = LowRankFill(self.live, wanted, settings, model, found)
+            low_rank = LowRankFill(self.live, wanted, settings, unit, model, found)
             found, fitted = low_rank.run(self.gaps, self.progress, low=low, hard=hard)
             rank = fitted or rank
         outcome = self._keep(found.on(known), rms, Rebuild.of(track, known, model, prior))

@@ -45,7 +45,16 @@ def feasible(method: str, shape: Shape, rank: Shape) -> Shape:
     return TensorTrain.feasible(shape if len(rank) == 4 else folded, rank)
 
 
-def estimate_rank(track: Track, first: Fill, rms: np.ndarray, gaps: Runs) -> tuple[Shape, bool]:
+def units(track: Track, rms: np.ndarray) -> np.ndarray:
+    """Return the (channels, 1) median RMS of each one's kind, as MEG has two in one tensor."""
+    kinds = track.sensors().kinds if track.sensors else np.zeros(len(rms), int)
+    medians = {kind: np.median(rms[kinds == kind]) or 1.0 for kind in np.unique(kinds)}
+    return np.array([[medians[kind]] for kind in kinds])
+
+
+def estimate_rank(
+    track: Track, first: Fill, rms: np.ndarray, unit: np.ndarray, gaps: Runs
+) -> tuple[Shape, bool]:
     """Return the n-rank of what stands above the noise, and whether low rank may beat ``first``.
 
     Both come from the least damaged segments. Low rank may win if, on observed samples alone,
@@ -68,7 +77,7 @@ def estimate_rank(track: Track, first: Fill, rms: np.ndarray, gaps: Runs) -> tup
     )
     level, rest = grid.offsets(data, unknown), unknown.copy()
     rest.put(first.put(data, block), False)
-    data -= level
+    data = (data - level) / unit
     bridge(data, rest, block.lengths)
     values = grid.fold(data)
     windows = values.swapaxes(1, 2)
@@ -81,7 +90,7 @@ def estimate_rank(track: Track, first: Fill, rms: np.ndarray, gaps: Runs) -> tup
         return rank, False
     error = np.average(first.variance / rms[first.runs.channel] ** 2, weights=first.runs.length)
     white = min(noise, _unshared(np.diff(windows)) / 2)
-    allowed = max(_MARGIN * white, min(error, _UNEXPLAINED) * np.median(rms) ** 2)
+    allowed = max(_MARGIN * white, min(error, _UNEXPLAINED))
     return rank, _leaves_under(allowed, values, ~grid.fold(unknown, True))
 
 

@@ -46,12 +46,14 @@ _FREE = 100.0  # the leverage from which the observed samples do not determine a
 class LowRankFill:
     """Fills the samples ``wanted`` of a track, as one tensor for each block.
 
-    ``first`` is their fill under ``model``. Without a model, low rank works alone.
+    ``first`` is their fill under ``model``. Without a model, low rank works alone. The tensor
+    holds each channel over its ``unit``, which is (channels, 1).
     """
 
     track: Track
     wanted: Runs
     settings: Settings
+    unit: np.ndarray
     model: SignalModel | None = None
     first: Fill = field(default_factory=Fill)
 
@@ -105,7 +107,7 @@ class LowRankFill:
         grid, (data, unknown, _) = Grid(self.track, block), self._read(block)
         unknown = unknown | block.mask(self.track.avoid, 1)
         level, rng = grid.offsets(data, unknown), self._rng(block)
-        seen = grid.fold(np.where(unknown, np.nan, data - level))
+        seen = grid.fold(np.where(unknown, np.nan, data - level) / self.unit)
         known = np.isfinite(seen)
         if not known.any() or not (held := hold_out(known, rng)).any():
             return self._first(block, self._own(block)), ()
@@ -128,7 +130,8 @@ class LowRankFill:
         variance = usual[..., None, None] * growth
         variance += power(seen, known)[..., None, None] * (free > _FREE)
         full = np.where(free > _FREE, np.nan, full) if self.model else full
-        std, values = np.sqrt(grid.unfold(variance[0])), grid.unfold(full) + level
+        variance *= self.unit[..., None] ** 2
+        std, values = np.sqrt(grid.unfold(variance[0])), grid.unfold(full) * self.unit + level
         if self.settings.fill == "draw":
             values += std * rng.standard_normal(std.shape)
         own = self._own(block)
@@ -143,7 +146,7 @@ class LowRankFill:
     def _with_prior(self, block: Block, rank: str | Shape) -> tuple[Fill, Shape]:
         """Fit believed samples and first fills. What that moves a fill by adds to its error."""
         grid, (data, unknown, level) = Grid(self.track, block), self._read(block)
-        values = grid.fold(data - level, 0.0)
+        values = grid.fold((data - level) / self.unit, 0.0)
         weights = grid.fold(np.where(unknown, _WEIGHT, 1), 0.0)
         shape, method, own = values.shape, self.settings.method, self._own(block)
         rank = feasible(method, shape, tuple(rank))  # type: ignore[arg-type]
@@ -152,7 +155,7 @@ class LowRankFill:
         start = decompose(values, method=method, rank=rank)
         model, fit = descend(start, Weighted(values, weights), _MAX_ITER, _TOLERANCE)
         full = folding(shape).restore(model.full()) if len(rank) > 4 else model.full()
-        change = np.where(own, grid.unfold(full) + level - data, 0)
+        change = np.where(own, grid.unfold(full) * self.unit + level - data, 0)
         share = scored_energy(change, self.track.sfreq) / (change**2).sum(1).clip(1e-200)
         moved = _as_fill(block, own, data + change, share[:, None] * change**2, change)
         first = self._first(block, own)
@@ -174,11 +177,11 @@ class LowRankFill:
         hidden = unknown | held
         fill(self.model, data, hidden, block, Settings(), wanted=held).put(trial, block)
         # Hiding more makes a fill worse than the real one will be.
-        wrong = scored_energy(trial - data, sfreq).sum() / max(held.sum(), 1)
-        allowed = _SLACK * min(
-            wrong, np.average(self.first.variance, weights=self.first.runs.length)
-        )
-        trial -= level
+        wrong = scored_energy((trial - data) / self.unit, sfreq).sum() / max(held.sum(), 1)
+        runs = self.first.runs
+        expected = self.first.variance / self.unit[runs.channel, 0] ** 2
+        allowed = _SLACK * min(wrong, np.average(expected, weights=runs.length))
+        trial = (trial - level) / self.unit
         whole = decompose(grid.fold(trial, 0.0), method="tt", rank=max(known.shape))
         rank = list(whole.rank)
 

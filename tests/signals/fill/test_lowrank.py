@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -7,6 +9,7 @@ from eegcomplete.signals.fill import lowrank
 from eegcomplete.signals.outcome import Estimator, Settings
 from eegcomplete.signals.pipeline import mend
 from eegcomplete.signals.segments import fold, unfold
+from eegcomplete.signals.sensors import Sensors
 from eegcomplete.tensor import Tucker
 
 NOISE = 0.01
@@ -148,3 +151,16 @@ def test_a_hard_rank_is_not_misled_by_short_marks_or_a_pop(run, eeg, options):
 def test_an_average_reference_in_a_rounded_file_takes_about_one_off_the_rank(run, eeg):
     referenced, missing = np.round(eeg - eeg.mean(0), 7), damage("packets")
     assert abs(run(eeg, missing)[1].rank[0] - 1 - run(referenced, missing)[1].rank[0]) <= 1
+
+
+@pytest.mark.parametrize("options", [{}, {"method": "tt"}, {"rank": (8, 30, 40)}])
+def test_the_unit_of_a_kind_of_sensor_changes_nothing(make_track, eeg, options):
+    kinds, missing, results = np.arange(16) % 2, damage("spans"), []
+    sensors = Sensors(np.empty((16, 0)), kinds)
+    for gain in (1.0, 0.01):
+        gains = gain ** kinds[:, None]
+        data = np.where(missing, np.nan, eeg * gains)
+        track = replace(make_track(data, missing), sensors=lambda: sensors)
+        outcome = mend(track, Settings(max_error=None, **options))
+        results.append([rms((data / gains - eeg)[missing]), *outcome.rank])
+    np.testing.assert_allclose(*results, rtol=0.1)
