@@ -43,14 +43,15 @@ raw = truth.copy()
 raw.info["bads"] = bads = raw.ch_names[2::9]
 
 interpolated = raw.copy().interpolate_bads()  # before
-repaired, log = eegcomplete.repair(raw)  # after
-
-print(log)
+repaired = eegcomplete.interpolate_bads(raw.copy())  # after
 
 # %%
-# ``repaired`` is an ordinary ``Raw``, and ``raw`` is as it was. The same call takes ``Epochs`` and
-# ``Evoked``.
-#
+# Both work in place, on ``Raw``, ``Epochs`` and ``Evoked``. :func:`~eegcomplete.repair` gives the
+# same channels in a copy, fills other damage too, and returns a log.
+
+print(eegcomplete.repair(raw)[1])
+
+# %%
 # Measure the difference
 # ----------------------
 # The error is the RMS difference from the truth over the truth's RMS, from 1 to 40 Hz: 0 is exact,
@@ -122,6 +123,18 @@ for axes, (title, case) in zip(panels, cases.items(), strict=True):
     axes.margins(x=0.1)
 panels[1].set_xlabel(f"Relative error, mean of {len(bads)} channels")
 plt.show()
+
+# %%
+# Without another run, ``model=eegcomplete.fit_study(recordings)`` learns the cap from other people.
+#
+# Map to another cap
+# ------------------
+# :func:`~eegcomplete.interpolate_to` estimates channels that were never there. Here the cap is the
+# recording's own, so that we know the answer.
+
+mapped, log = eegcomplete.interpolate_to(truth.copy().drop_channels(bads), truth.info)
+for name, value in zip(bads, error(mapped, True), strict=True):
+    print(f"{name:6}error {value:.2f}, expected {log.expected_error.get(name, np.nan):.2f}")
 
 # %%
 # These are a few channels of one recording. :doc:`05_trust` scores yours more thoroughly, and

@@ -81,7 +81,8 @@ terminal("bids", str(study) if ROOT else "study", "repaired", "--no-report")
 # Check the summary
 # -----------------
 # ``summary.tsv`` has a row for each recording. A channel that is dead in one run was learned from
-# another run of its session.
+# another run of its session. With three people or more in one cap, the study teaches it too.
+# ``suspects`` names channels that look faulty and were not marked.
 
 out = folder / "repaired"
 summary = pd.read_csv(out / "summary.tsv", sep="\t", keep_default_na=False)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from copy import deepcopy
 from dataclasses import replace
 from typing import Any
 
@@ -98,7 +99,7 @@ def interpolate_bads(
         if not inst.preload:
             inst.load_data()
         if ours.any():
-            projectors = [projector.copy() for projector in info["projs"]]
+            projectors = deepcopy(info["projs"])
             log = _rebuild(Samples(inst), np.flatnonzero(ours), settings, model)
             notes += [*log.notes, *verdict.extent(info, log)]
             for projector, old in zip(info["projs"], projectors, strict=True):

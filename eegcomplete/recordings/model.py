@@ -71,7 +71,7 @@ class Model:
     def ch_names(self) -> list[str]:
         """The channels that had enough good data to be learned."""
         own = [name for part in self.parts.values() for name in part.names]
-        return list(dict.fromkeys([*own, *(self.study.names if self.study else ())]))
+        return list(dict.fromkeys([*own, *(self.study.channels if self.study else ())]))
 
     @property
     def rank(self) -> dict[str, tuple[int, ...]]:
@@ -144,7 +144,7 @@ class Model:
             facts.append(f"{self.sfreq:g} Hz, {self.method}")
         if study := self.study:
             people = counted(int(study.counts.max()), "recording")
-            facts.append(f"a study of {counted(len(study.names), 'eeg channel')} in {people}")
+            facts.append(f"a study of {counted(len(study.channels), 'eeg channel')} in {people}")
         return f"<Model | {', '.join(facts)}>"
 
 

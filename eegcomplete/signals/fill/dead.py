@@ -10,8 +10,8 @@ from scipy.spatial.distance import cdist
 
 from ..blocks import plan
 from ..model.fit import SignalModel
-from ..model.head import astray, lead_fields, mirror, normalised
-from ..model.mixture import Mixture, completed
+from ..model.head import astray, lead_fields, likeness, mirror, normalised
+from ..model.mixture import Mixture, completed, typical
 from ..model.statistics import SCORED, diagonals
 from ..runs import Runs
 from ..sensors import Sensors
@@ -27,6 +27,9 @@ _FEWEST = 3  # donors that lead fields or a study need
 _OPTIMISM, _AT_THE_RIM = 1.4, 2.0
 _BLIND = 2.0  # by which an error may be understated where this electrode itself was never seen
 _SWAPPED = 0.3  # the share of a study's template that is its own mirror image
+_FIRST = 0.25  # the share of the model that is fitted without the recording's own mirror image
+_AVERAGED = 0.05  # of a channel's variance, below which the mean over channels is as if removed
+_EXPLAINED = 0.25  # the share of that mean's variance that a study in its reference predicts
 _COVERED = 0.9  # the share of the donors that a study must have to stand in for positions alone
 _CLOSED = 1e-2  # of a channel's variance, below which a loop sums to zero but for rounding
 _ASTRAY = (
@@ -101,10 +104,9 @@ class _Ground:
         donors = self.known[np.isfinite(points[self.known]).all(1)]
         misplaced = astray(cdist(points[donors], points[donors]), self._observed(donors))
         if sensors.study is not None:
-            usual = sensors.study[SCORED].sum(0)
-            donors = self.known[usual.diagonal()[self.known] > 0]
-            distance = -usual[donors[:, None], donors] / np.sqrt(usual.diagonal()[donors])
-            if astray(distance, self._observed(donors)):
+            donors = self.known[diagonals(sensors.study).sum(0)[self.known] > 0]
+            usual = sensors.study[:, donors[:, None], donors]
+            if len(donors) and astray(-likeness(usual), self._observed(donors)):
                 sensors = replace(sensors, study=None)
         return replace(self, sensors=sensors, astray=misplaced)
 
@@ -135,14 +137,16 @@ class _Ground:
         return [FixedSum(wanted[closed], donors, weights, residual, variance)]
 
     def by_run(self, wanted: np.ndarray, prior: Prior) -> list[FixedSum]:
-        """Return the sums that another run suggests. It has the same reference."""
+        """Return the sums that another run suggests."""
         other, rows = prior
         donors, targets = (np.flatnonzero(np.isin(rows, some)) for some in (self.known, wanted))
         if len(donors) < 2 or not len(targets):
             return []
         both = np.r_[donors, targets]
         template = other.covariance[:, both[:, None], both]
-        return [self._sum(rows[targets], rows[donors], template, own=True)]
+        # An empty sum, as after an average reference, would bring the dead channel's fault back.
+        plain = not len(other.null)
+        return [self._sum(rows[targets], rows[donors], template, own=True, same_reference=plain)]
 
     def by_study(self, wanted: np.ndarray) -> list[FixedSum]:
         """Return the sums that other people's recordings suggest."""
@@ -153,7 +157,9 @@ class _Ground:
         if len(donors) < _FEWEST or not len(targets):
             return []
         both = np.r_[donors, targets]
-        return [self._sum(targets, donors, study[:, both[:, None], both])]
+        template = study[:, both[:, None], both]
+        referenced = _same_reference(template, self._observed(donors))
+        return [self._sum(targets, donors, template, same_reference=referenced)]
 
     def by_positions(self, wanted: np.ndarray) -> list[FixedSum]:
         """Return the sums that lead fields alone suggest."""
@@ -177,12 +183,15 @@ class _Ground:
         targets: np.ndarray,
         donors: np.ndarray,
         template: np.ndarray | None,
+        *,
         own: bool = False,
+        same_reference: bool = False,
     ) -> FixedSum:
-        """Fit the `Mixture`; ``own`` if the template is of the same head and reference.
+        """Fit the `Mixture`; ``own`` if the template is of the same head.
 
         A head is nearly symmetric. So the covariances that a first fit completes, with left and
         right swapped, are one more term of a second fit: a dead electrode's twin was measured.
+        The first fit keeps a share, against a lopsided head and the chance ties of short data.
         """
         rows, count = np.r_[donors, targets], len(donors)
         sensors, positions = self.sensors.take(rows), self.positions[rows]
@@ -190,7 +199,7 @@ class _Ground:
         fields = lead_fields(positions) if on_scalp[count:].all() else sensors.fields
         unit = _units(sensors.kinds, self._observed(donors) if template is None else template)
         fields = [] if self.astray else [normalised(part / unit[:, None]) for part in fields]
-        free = (sensors.free[:, :0] if own else sensors.free) / unit[:, None]
+        free = (sensors.free[:, :0] if same_reference else sensors.free) / unit[:, None]
         mixture = Mixture(fields, free, sensors.kinds)
         unit = np.outer(unit, unit)
         observed = self._observed(donors) / unit[:count, :count]
@@ -202,12 +211,29 @@ class _Ground:
         model = mixture.fit(observed, template)
         if swap is not None:
             whole = mixture.without_free(completed(model, observed))
-            model = mixture.fit(observed, template, swap @ whole @ swap.T)
+            second = mixture.fit(observed, template, swap @ whole @ swap.T)
+            model = _FIRST * model + (1 - _FIRST) * second
         faults = self.faults[np.searchsorted(self.known, donors)]
         height = positions[count:, 2] / np.linalg.norm(positions[count:], axis=1)
         rim = np.interp(np.nan_to_num(height, nan=1), [0.1, 0.6], [_AT_THE_RIM, _OPTIMISM])
         optimism = 1.0 if own else rim
         return FixedSum.fit(targets, donors, self._observed(donors), faults, model * unit, optimism)
+
+
+def _same_reference(template: np.ndarray, observed: np.ndarray) -> bool:
+    """Tell whether a template predicts the donors' mean from their differences.
+
+    Then it knows where their reference was, which says much of the electrodes near it.
+    """
+    count = observed.shape[1]
+    template, observed = ((each / typical(each))[SCORED] for each in (template, observed))
+    if template.mean() < _AVERAGED:
+        return False
+    # The sum of least variance whose weights add up to one is the mean less its prediction.
+    weights = np.linalg.inv(template[:, :count, :count]).sum(2)
+    weights /= weights.sum(1, keepdims=True)
+    left = np.einsum("bi,bij,bj->", weights, observed, weights)
+    return bool(left < (1 - _EXPLAINED) * observed.mean((1, 2)).sum())
 
 
 def _units(kinds: np.ndarray, covariances: np.ndarray) -> np.ndarray:

@@ -68,8 +68,11 @@ class Rebuild:
 
         def put(block: Block, data: np.ndarray, changed: np.ndarray) -> None:
             lost = block.mask(unusable, len(data)) if unusable else None
-            if track.suspect:  # they stay as they are, even if that is NaN
-                lost = ~np.isfinite(data) | (False if lost is None else lost)
+            if track.suspect:  # these samples stay as they are, even if they are NaN
+                holes = block.mask(track.suspect, len(data))
+                holes[holes] = ~np.isfinite(data[holes])
+                lost = holes if lost is None else lost | holes
+            lost = lost if lost is not None and lost.any() else None
             for fixed, level in zip(self.sums, levels, strict=True):
                 predicted, own = fixed.predict(data, lost, block) + level, data[fixed.targets]
                 if settings.fill == "draw" and self.model:

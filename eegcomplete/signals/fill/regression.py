@@ -92,10 +92,16 @@ class FixedSum:
 
     def predict(self, data: np.ndarray, unusable: np.ndarray | None, block: Block) -> np.ndarray:
         """Return the targets from all channels' ``data``, bridging the samples ``unusable``."""
-        donors = data[self.donors]
         if unusable is not None:
+            donors = data[self.donors]
             bridge(donors, unusable[self.donors], block.lengths)
-        return self.weights @ donors
+            return self.weights @ donors
+        # Zeroing the few other rows for a moment is much cheaper than copying the donors.
+        weights = np.zeros((len(self.targets), len(data)))
+        others = np.delete(np.arange(len(data)), self.donors)
+        weights[:, self.donors], held, data[others] = self.weights, data[others], 0
+        predicted, data[others] = weights @ data, held
+        return predicted
 
     def draw(self, n_times: int, sources: Sources, rng: np.random.Generator) -> np.ndarray:
         """Draw what is not predicted, with the spectral shape of a usual channel in each band."""

@@ -110,24 +110,29 @@ def mirror(positions: np.ndarray) -> np.ndarray | None:
     return swap
 
 
+def likeness(covariances: np.ndarray) -> np.ndarray:
+    """Return a matrix whose rows rank as the correlations in the average reference do."""
+    pooled = (covariances / typical(covariances))[SCORED].sum(0)
+    # A loud channel must not set the reference.
+    weights = 1 / np.maximum(diagonals(pooled), np.median(diagonals(pooled)) or 1)
+    reference = np.eye(len(pooled)) - weights / weights.sum()
+    pooled = reference @ pooled @ reference.T
+    return pooled / np.sqrt(diagonals(pooled).clip(1e-30))
+
+
 def astray(distance: np.ndarray, covariances: np.ndarray) -> bool:
     """Tell whether channels that are near by ``distance`` are hardly more alike than any others.
 
-    Each channel ranks the others from 0 to 1 by their correlation with it in the average
-    reference. The mean rank of its nearest is judged, with more leeway on a sparse cap.
+    Each channel ranks the others from 0 to 1 by their `likeness` to it.
+    The mean rank of its nearest is judged, with more leeway on a sparse cap.
     """
     count = len(distance)
     if count < _FEWEST_CHECKED:
         return False
-    pooled = (covariances / typical(covariances))[SCORED].sum(0)
-    # A loud channel must not set the reference.
-    weights = 1 / np.maximum(diagonals(pooled), np.median(diagonals(pooled)) or 1)
-    reference = np.eye(count) - weights / weights.sum()
-    pooled = reference @ pooled @ reference.T
-    likeness = pooled / np.sqrt(diagonals(pooled).clip(1e-30))
-    diagonals(likeness)[:] = -np.inf
+    alike = likeness(covariances)
+    diagonals(alike)[:] = -np.inf
     nearest = np.where(np.eye(count, dtype=bool), np.inf, distance).argmin(1)
-    ahead = np.count_nonzero(likeness > likeness[np.arange(count), nearest, None], axis=1)
+    ahead = np.count_nonzero(alike > alike[np.arange(count), nearest, None], axis=1)
     return bool(ahead.mean() / (count - 2) > _ASTRAY + 2 / count)
 
 

@@ -14,7 +14,10 @@ from .mixture import completed, typical
 from .sample import sample_of
 from .statistics import SCORED, band_covariances, diagonals
 
+REFERENCE = ""  # the name of one more channel, which is zero: whatever the reference was
+
 _SECONDS = 60.0  # of each recording; people differ far more than their minutes do
+_ONE_MORE = ((0, 0), (0, 1), (0, 1))
 _FEWEST = 3  # channels
 _POWER = 0.25  # of the matrix mean: as robust as the logarithm, but finite at a lower rank
 _FLOOR = 1e-3  # of a channel's variance: noise that keeps every regression well posed
@@ -27,7 +30,10 @@ _LOUD = 30.0  # times the median channel's variance, beyond which a channel is n
 
 @dataclass(frozen=True, eq=False)
 class Template:
-    """Band covariances without a unit or a reference, of one recording or of many.
+    """Band covariances without a unit, of one recording or of many.
+
+    They are in the average reference of all ``names``. `REFERENCE` is one of those, so nothing
+    is lost where people share a reference, and it is only a noisy channel where they do not.
 
     Attributes
     ----------
@@ -52,14 +58,22 @@ class Template:
         sound[suspects(noise)] = False
         if sound.sum() < _FEWEST:
             return None
-        covariance = _scaled(band_covariances(clean.data[sound], track.sfreq))
-        return cls(tuple(names[row] for row in rows[sound]), covariance, np.ones(sound.sum()))
+        covariance = _scaled(np.pad(band_covariances(clean.data[sound], track.sfreq), _ONE_MORE))
+        kept = (*(names[row] for row in rows[sound]), REFERENCE)
+        return cls(kept, covariance, np.ones(len(kept)))
+
+    @property
+    def channels(self) -> list[str]:
+        """The names of the real channels."""
+        return [name for name in self.names if name != REFERENCE]
 
     def over(self, names: Sequence[str]) -> np.ndarray:
-        """Return the covariances of these channels, with zeros for those that it lacks."""
+        """Return these channels' covariances against `REFERENCE`; zeros for those that it lacks."""
         rows = {name: row for row, name in enumerate(self.names)}
-        index = np.array([rows.get(name, -1) for name in names])
-        return np.pad(self.covariance, [(0, 0), (0, 1), (0, 1)])[:, index[:, None], index]
+        zero = rows[REFERENCE]
+        index = np.array([rows.get(name, zero) for name in names])
+        half = self.covariance[:, index] - self.covariance[:, [zero]]
+        return half[..., index] - half[..., [zero]]
 
 
 def pooled(people: Sequence[Template]) -> tuple[Template, np.ndarray]:

@@ -8,6 +8,7 @@ import pytest
 import eegcomplete
 from eegcomplete.apps import formats
 from eegcomplete.apps.cli import main
+from eegcomplete.recordings.study import fit_study
 
 RUN = "sub-01/ses-a/eeg/sub-01_ses-a_task-move_run-0{}_{}"
 
@@ -178,3 +179,43 @@ def test_the_output_never_mixes_with_other_data(root, out):
     with pytest.raises(FileExistsError, match="holds other files"):
         repair(root, shutil.copytree(root, out))
     assert not repair(root, root / "derivatives" / "eegcomplete").failed
+
+
+@pytest.fixture
+def people(small, make_raw):
+    """Four people in a cap whose C3 and P3 are swapped. The first has lost C3, and O2 is faulty."""
+    found = [make_raw(30, 19, random_state=seed) for seed in range(4)]
+    for number, raw in enumerate(found):
+        raw[["C3", "P3"]] = raw.get_data(["P3", "C3"])
+        stored = raw.copy()
+        if not number:
+            stored.info["bads"] = ["C3"]
+            stored["O2"] = raw.get_data("O2") + 5e-4 * (raw.times % 3 < 0.7) * np.sin(
+                50 * raw.times
+            )
+        small.add(stored, subject=f"0{number + 1}", fresh=not number)
+    return found
+
+
+def test_dead_channels_are_learned_from_the_other_people(small, people):
+    (result,) = small.repair(subjects="01", report=True).recordings
+    taught = error(small.result(), people[0])
+    assert (result.study_size, result.suspects) == (4, "O2")
+    page = (small.out / "report.html").read_text("utf-8")
+    assert "O2: looks faulty where it was not marked" in page
+    assert "covariances of other people" in page
+    assert main(["bids", str(small.root), str(small.out), "--subject", "01", "--no-study"]) == 1
+    (result,) = small.repair(subjects="01", study=False, overwrite=True).recordings
+    assert result.study_size == 0
+    assert taught < 0.8 * error(small.result(), people[0])
+
+
+def test_a_lab_gives_its_own_model(small, people, tmp_path):
+    path = tmp_path / "lab.h5"
+    fit_study(people[1:3]).save(path)
+    command = ["bids", str(small.root), str(small.out), "--subject", "01", "--no-report", "--model"]
+    assert main([*command, str(path)]) == 0
+    assert eegcomplete.read_log(small.one("*log.h5")).settings["model"] == "study"
+    assert small.repair(subjects="01", model=fit_study(people[1:3])).n_reused == 1
+    fit_study(people[2:]).save(path, overwrite=True)
+    assert main([*command, str(path)]) == 1
