@@ -248,6 +248,13 @@ def _input(parser: argparse.ArgumentParser) -> None:
 
 def _settings(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("settings of the repair").add_argument
+    add(
+        "--picks",
+        nargs="+",
+        action="extend",
+        metavar="TYPE",
+        help="the channel types to repair, such as meg eeg (default: the electrodes, or else MEG)",
+    )
     add("--method", type=str.lower, choices=("tucker", "tt"), help="(default: tucker)")
     add(
         "--detect",

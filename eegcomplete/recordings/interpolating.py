@@ -100,7 +100,10 @@ def interpolate_bads(
             inst.load_data()
         if ours.any():
             projectors = deepcopy(info["projs"])
-            log = _rebuild(Samples(inst), np.flatnonzero(ours), settings, model)
+            rows = np.flatnonzero(ours)
+            taught = {*model.parts, *["eeg"] * bool(model.study)} if model else set()
+            model = model if taught & {*channels.group(info, rows)} else None
+            log = _rebuild(Samples(inst), rows, settings, model)
             notes += [*log.notes, *verdict.extent(info, log)]
             for projector, old in zip(info["projs"], projectors, strict=True):
                 projector.update({} if reset_bads else old)

@@ -30,7 +30,7 @@ def sensors_of(info: mne.Info, rows: np.ndarray) -> Sensors:
     leads, names = _leads(info, rows)
     sensors = replace(Sensors.of_electrodes(len(rows)), leads=leads)
     bipolar = _bipolar(info, rows, leads, names)
-    sensors = replace(sensors, free=np.column_stack([~bipolar, projected]))
+    sensors = replace(sensors, free=np.column_stack([~bipolar] * (not bipolar.all()) + [projected]))
     if not bipolar.any():
         if types[0] == "eeg":
             return sensors
@@ -76,9 +76,13 @@ def _leads(info: mne.Info, rows: np.ndarray) -> tuple[np.ndarray, list[str]]:
 def _bipolar(info: mne.Info, rows: np.ndarray, leads: np.ndarray, names: list[str]) -> np.ndarray:
     """Tell which channels are the difference of two electrodes, and lie at neither."""
     coils = np.array([info["chs"][row]["coil_type"] for row in rows])
-    unplaced = np.isnan(channels.locations(info)[rows, 0])
-    paired = np.array([bool(names[column]) for column in leads.argmin(1)])
-    return paired & ((coils == FIFF.FIFFV_COIL_EEG_BIPOLAR) | unplaced)
+    pairs = [(names[lead.argmax()], names[lead.argmin()]) for lead in leads]
+    stated = (coils == FIFF.FIFFV_COIL_EEG_BIPOLAR) & [bool(cathode) for _, cathode in pairs]
+    if info.get_channel_types()[rows[0]] != "eeg" or not any(cathode for _, cathode in pairs):
+        return stated
+    # With a position, "Fp1-A2" is the electrode Fp1 against a reference.
+    standard = [{*pair} <= channels.standard_sites().keys() for pair in pairs]
+    return stated | (np.isnan(channels.locations(info)[rows, 0]) & standard)
 
 
 def _electrodes(

@@ -21,6 +21,7 @@ from .wording import listing
 
 _MOST_SECONDS = 300.0  # that are read of a Raw, from its middle
 _BATCH = 48  # recordings that are pooled at a time, and so held in memory as covariances
+_MOST_VALUES = 1 << 24  # of those covariances, which makes the batches of a dense cap smaller
 
 
 def fit_study(
@@ -73,7 +74,8 @@ def fit_study(
 
     with mne.use_log_level(verbose):
         for number, inst in enumerate(recordings):
-            if len(people) == _BATCH:
+            held = sum(person.covariance.size for person in people.values())
+            if len(people) == _BATCH or (held > _MOST_VALUES and len(people) > 3):
                 people = {-1: pool()}
             if person := _measure(inst, search):
                 pairs = zip(channels.sites(person.names), person.names, strict=True)

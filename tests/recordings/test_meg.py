@@ -7,7 +7,9 @@ from numpy.testing import assert_array_equal
 from scipy.signal import lfilter
 
 from eegcomplete import fit, repair
+from eegcomplete.apps.cli import main
 from eegcomplete.recordings.interpolating import interpolate_bads
+from eegcomplete.recordings.study import fit_study
 
 ORIGIN = (0, 0, 0.04)
 
@@ -70,8 +72,17 @@ def test_meg_beside_eeg_is_repaired_only_when_picked(meg, raw):
     with pytest.warns(RuntimeWarning, match=f'{name}.*picks="meg"'):
         assert repair(raw)[0].info["bads"] == [name]
     assert repair(raw, picks=["meg", "eeg"])[0].info["bads"] == []
-    assert interpolate_bads(raw).info["bads"] == []
+    assert interpolate_bads(raw, exclude=["Pz"], model=fit_study([raw])).info["bads"] == ["Pz"]
     assert miss(raw, meg, [name]) < 0.3
+
+
+def test_the_command_picks_meg(meg, raw, tmp_path):
+    raw.add_channels([meg.copy().pick(range(30))], force_update_info=True)
+    raw.info["bads"] = [meg.ch_names[7]]
+    source, target = tmp_path / "a_raw.fif", tmp_path / "b_raw.fif"
+    raw.save(source)
+    assert main(["repair", str(source), str(target), "--picks", "meg", "eeg"]) == 0
+    assert mne.io.read_info(target)["bads"] == []
 
 
 def test_another_run_teaches_a_sensor_without_a_position(meg):

@@ -10,7 +10,7 @@ from scipy.spatial.distance import cdist
 
 from ..blocks import plan
 from ..model.fit import SignalModel
-from ..model.head import astray, lead_fields, likeness, mirror, normalised
+from ..model.head import astray, lead_fields, likeness, mirror, normalised, spline_weights
 from ..model.mixture import Mixture, completed, typical
 from ..model.statistics import SCORED, diagonals
 from ..runs import Runs
@@ -28,6 +28,7 @@ _OPTIMISM, _AT_THE_RIM = 1.4, 2.0
 _BLIND = 2.0  # by which an error may be understated where this electrode itself was never seen
 _SWAPPED = 0.3  # the share of a study's template that is its own mirror image
 _FIRST = 0.25  # the share of the model that is fitted without the recording's own mirror image
+_SHORT, _HEDGE = 5.0, 0.5  # seconds below which the spline gets a share, and that share at none
 _AVERAGED = 0.05  # of a channel's variance, below which the mean over channels is as if removed
 _EXPLAINED = 0.25  # the share of that mean's variance that a study in its reference predicts
 _COVERED = 0.9  # the share of the donors that a study must have to stand in for positions alone
@@ -70,7 +71,7 @@ def fixed_sums(
         if len(fixed.donors) >= _COVERED * len(known)
         for row in fixed.targets[fixed.error < sensors.max_error]
     ]
-    placed = ground.by_positions(np.setdiff1d(wanted, settled))
+    placed = ground.by_positions(np.setdiff1d(wanted, settled), track.n_times / track.sfreq)
     own = exact + (ground.by_run(wanted, prior) if prior else [])
     sums = own + studied + placed
     costs = np.full((len(sums), track.n_channels), np.inf)
@@ -161,13 +162,16 @@ class _Ground:
         referenced = _same_reference(template, self._observed(donors))
         return [self._sum(targets, donors, template, same_reference=referenced)]
 
-    def by_positions(self, wanted: np.ndarray) -> list[FixedSum]:
-        """Return the sums that lead fields alone suggest."""
+    def by_positions(self, wanted: np.ndarray, seconds: float) -> list[FixedSum]:
+        """Return the sums that lead fields alone suggest, from so many ``seconds`` of data."""
         sums, on_scalp = [], np.isfinite(self.positions[:, 0])
         for placed in (on_scalp, self.sensors.placed):
             donors, targets = self.known[placed[self.known]], wanted[placed[wanted]]
             if len(donors) >= _FEWEST and len(targets):
                 fixed = self._sum(targets, donors, None)
+                if placed is on_scalp and seconds < _SHORT:
+                    spline = spline_weights(self.positions[donors], self.positions[targets])
+                    fixed.weights[:] += _HEDGE * (1 - seconds / _SHORT) * (spline - fixed.weights)
                 if self.astray:  # no better than a flat line is to be expected
                     diagonals(fixed.residual)[SCORED.start] += fixed.variance
                 sums.append(fixed)

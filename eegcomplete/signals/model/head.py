@@ -80,6 +80,12 @@ def spline_energy(positions: np.ndarray) -> np.ndarray:
     return np.linalg.inv(bordered)[:-1, :-1]
 
 
+def spline_weights(measured: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+    """Return the spherical spline as a (wanted, measured) matrix between two sets of positions."""
+    energy, count = spline_energy(np.vstack([measured, wanted])), len(measured)
+    return -np.linalg.solve(energy[count:, count:], energy[count:, :count])
+
+
 def extend(
     observed: np.ndarray, positions: np.ndarray, *, any_reference: bool = True
 ) -> np.ndarray:
@@ -105,8 +111,7 @@ def mirror(positions: np.ndarray) -> np.ndarray | None:
         return None
     swap = np.eye(count)[twin]
     if lone.any():
-        energy = spline_energy(np.vstack([unit, images[lone]]))
-        swap[lone] = -np.linalg.solve(energy[count:, count:], energy[count:, :count])
+        swap[lone] = spline_weights(unit, images[lone])
     return swap
 
 
