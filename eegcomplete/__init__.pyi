@@ -2,6 +2,8 @@ from . import datasets as datasets
 from . import tensor as tensor
 from . import viz as viz
 from .apps.study.repairing import repair_bids as repair_bids
+from .recordings.faults import Faults as Faults
+from .recordings.finding import find_faults as find_faults
 from .recordings.finding import find_missing as find_missing
 from .recordings.folding import from_tensor as from_tensor
 from .recordings.folding import to_tensor as to_tensor

@@ -9,12 +9,30 @@ import numpy as np
 
 from ..signals.runs import Runs
 from .channels import rows_of
+from .faults import Faults
 from .layout import Layout, Recording
 from .marks import Role, covered, epoch_onsets, place, read_marks
 
 
-def given(inst: Recording, layout: Layout, missing: Any) -> Runs:
-    """Return ``missing``, in any of its forms, as runs over all channels."""
+def given(inst: Recording, layout: Layout, missing: Any) -> dict[str, Runs]:
+    """Return ``missing``, in any of its forms, as runs over all channels by their causes."""
+    if not isinstance(missing, Faults):
+        return {"given": _marked(inst, layout, missing)}
+    other = missing.layout
+    if (other.sfreq, other.n_times, other.epoch) != (layout.sfreq, layout.n_times, layout.epoch):
+        raise ValueError(
+            f"The faults are those of data of shape {other.shape} at {other.sfreq:g} Hz, and this "
+            f"has {layout.shape} at {layout.sfreq:g} Hz. Pass the recording that they are from."
+        )
+    causes = {}
+    for kind, runs in missing.by_kind.items():
+        used, index = np.unique(runs.channel, return_inverse=True)
+        rows = rows_of(other.names(used), layout.ch_names, "The faults")
+        causes[kind] = Runs.of(rows[index], runs.start, runs.stop)
+    return causes
+
+
+def _marked(inst: Recording, layout: Layout, missing: Any) -> Runs:
     if missing is None:
         return Runs()
     if isinstance(missing, mne.Annotations):

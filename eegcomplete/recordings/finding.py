@@ -8,12 +8,15 @@ from typing import Any
 import mne
 import numpy as np
 
+from ..signals.detect.faults import Fault, by_kind
+from ..signals.detect.inspection import inspect
 from ..signals.detect.rails import Rail
 from ..signals.detect.samples import Findings, detect
 from ..signals.detect.scan import Source
 from ..signals.runs import Runs
 from ..signals.track import Track
 from . import channels, declared
+from .faults import Faults
 from .layout import Recording
 from .marks import Mark, Role, covered, key, read_marks
 from .samples import Samples, check_recording, loaded
@@ -21,6 +24,9 @@ from .tracks import track_of
 from .wording import listing
 
 DETECT = ("nan", "flat", "rail")
+_IN_SAMPLES = (*DETECT, "glitch")
+_FOCAL = ("ecog", "seeg", "dbs", "eog", "ecg", "emg")  # types whose own events show in one channel
+_NO_BREAKS = np.empty(0, int)
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,10 +49,13 @@ class Search:
                 hint = " Annotations objects go in missing=." if name == "annotations" else ""
                 raise TypeError(f"{name} must be a list of strings, got {value!r}.{hint}")
             object.__setattr__(self, name, tuple(map(str, value)))
-        if unknown := set(self.detect) - {*DETECT, "glitch"}:
+        if unknown := set(self.detect) - {*_IN_SAMPLES, "all"}:
             raise ValueError(
-                f"detect takes 'nan', 'flat', 'rail' and 'glitch', not {listing(sorted(unknown))}."
+                "detect takes 'all', or some of 'nan', 'flat', 'rail' and 'glitch', not "
+                f"{listing(sorted(unknown))}."
             )
+        if "all" in self.detect:
+            object.__setattr__(self, "detect", ("all",))
 
 
 @dataclass(eq=False)
@@ -75,6 +84,8 @@ class Survey:
         Their NaN.
     suspects : list of int
         Channels with faults that the samples show, and that are not counted as missing.
+    faults : Faults or None
+        With ``detect="all"``, all that was found in the samples.
     notes : list of str
         What the caller should be warned of.
     """
@@ -92,6 +103,7 @@ class Survey:
     stepped: list[int] = field(default_factory=list)
     holes: Runs = field(default_factory=Runs)
     suspects: list[int] = field(default_factory=list)
+    faults: Faults | None = None
     notes: list[str] = field(default_factory=list)
 
     @property
@@ -163,6 +175,40 @@ def find_missing(
         return samples.layout.mask(survey(samples, search).missing)
 
 
+def find_faults(
+    inst: Recording,
+    *,
+    missing: Any = None,
+    picks: Any = None,
+    annotations: Any = (),
+    verbose: bool | str | int | None = None,
+) -> Faults:
+    """Find the electrode faults that ``repair(inst, detect="all")`` would repair.
+
+    Each channel is predicted from the others. A fault is what they do not explain, where that
+    is far larger than usual: noisy, floating and silent channels, loose electrodes, bursts, pops,
+    steps, glitches and dropouts. Blinks, spikes and evoked responses are shared, and stay.
+
+    Parameters
+    ----------
+    inst : Raw, Epochs or Evoked
+        The recording. It is not changed.
+    missing, picks, annotations, verbose
+        As in :func:`repair`. What is already marked is not examined, and not listed.
+
+    Returns
+    -------
+    faults : Faults
+        For review, and then for ``repair(inst, missing=faults)``.
+    """
+    search = Search(missing, picks, "all", annotations)
+    with mne.use_log_level(verbose):
+        samples = opened(inst, search)
+        found = survey(samples, search)
+    assert found.faults is not None
+    return found.faults
+
+
 def opened(inst: Recording, search: Search, copy: bool = False) -> Samples:
     """Return a recording's samples, after the checks that need no loading or copying."""
     check_recording(inst)
@@ -174,9 +220,11 @@ def survey(samples: Samples, search: Search) -> Survey:
     """Gather a recording's damage."""
     found = _declared(samples, search)
     bad = np.isin(samples.layout.ch_names, samples.inst.info["bads"])
+    declared_so_far, everything = found.missing, search.detect == ("all",)
     for rows in found.groups.values():
         if len(rows := rows[~bad[rows]]):
-            _record(found, detect(found.source(samples, rows)), rows, search.detect)
+            findings = detect(found.source(samples, rows))
+            _record(found, findings, rows, (*_IN_SAMPLES, "burst") if everything else search.detect)
     _leave_out(found, samples)
     found.suspect -= found.missing
     unexplained = (
@@ -184,7 +232,39 @@ def survey(samples: Samples, search: Search) -> Survey:
     )
     given_up = samples.layout.epochs(0, found.rejected)
     found.avoid |= Runs.union(covered(found.marks, Role.ARTEFACT, [0]), unexplained, given_up)
+    if everything:
+        _inspect(found, samples, declared_so_far)
+    found.suspects = np.unique((found.suspect - found.avoid.on(found.rows)).channel).tolist()
     return found
+
+
+def _inspect(found: Survey, samples: Samples, declared: Runs) -> None:
+    """Add the electrode faults that the model's residuals show."""
+    layout, faults, bridged, common = samples.layout, [], [], []
+    for cause, runs in found.causes.items():
+        runs -= declared
+        faults += [Fault(*run, cause, np.inf) for run in zip(*runs.cut(_NO_BREAKS), strict=True)]
+    for kind, rows in found.groups.items():
+        inspection = inspect(found.track(samples, kind), focal=kind in _FOCAL)
+        own = [fault._replace(channel=rows[fault.channel]) for fault in inspection.faults]
+        for cause, runs in by_kind(own).items():
+            found.add(cause, runs)
+        faults += own
+        bridged += [layout.names(rows[[*pair]]) for pair in inspection.bridged]
+        common += [kind] * inspection.bad_reference
+    found.faults = Faults.of(
+        layout, found.rows, faults, bridged=tuple(bridged), bad_reference=bool(common)
+    )
+    if bridged:
+        found.notes.append(
+            f"Bridged electrodes: {listing(map(' with '.join, bridged))}. Each pair holds one "
+            'signal, and was left as it is. To rebuild one of a pair, add it to info["bads"].'
+        )
+    if common:
+        found.notes.append(
+            f"Bad reference: all {listing(common)} channels share a signal far larger than their "
+            "own, which no repair removes. Choose another reference, such as the average."
+        )
 
 
 def _declared(samples: Samples, search: Search) -> Survey:
@@ -210,11 +290,12 @@ def _declared(samples: Samples, search: Search) -> Survey:
         "dropout": covered(marks, Role.DROPOUT, rows),
         "annotation": covered(marks, Role.DAMAGE, rows),
         "event": gaps.on(rows),
-        "given": given,
+        **given,
     }.items():
         found.add(cause, runs[np.isin(runs.channel, rows)])
-    if given and not np.isin(given.channel, rows).any():
-        names = listing(layout.names(np.unique(given.channel)))
+    listed = Runs.union(*given.values())
+    if listed and not np.isin(listed.channel, rows).any():
+        names = listing(layout.names(np.unique(listed.channel)))
         found.notes.append(f"missing names only channels that are not picked: {names}. See picks.")
     if idle := asked - {keys[mark.index] for mark in marks if mark.start < mark.stop}:
         found.notes.append(
@@ -249,6 +330,9 @@ def _record(found: Survey, findings: Findings, rows: np.ndarray, wanted: tuple[s
         found.rails += [replace(rail, peaks=rail.peaks.put(rows)) for rail in findings.rails]
     # A gap inside a transient must follow it, or it would leave a step at each edge.
     transient = findings.transient.put(rows)
+    if "burst" in wanted:
+        found.add("burst", transient)
+        return
     inside = transient & found.missing
     broken = np.isin(np.arange(len(transient)), transient.locate(inside.channel, inside.start))
     found.suspect |= findings.glitch.put(rows) | transient[~broken]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from datetime import datetime
 from typing import TypeAlias
 
 import mne
@@ -110,6 +111,40 @@ class Layout:
         channel, start, stop = runs.cut(np.arange(width, self.n_times, width))
         epoch = start // width
         return channel, epoch, start - epoch * width, stop - epoch * width
+
+    def table(self, pieces: tuple[np.ndarray, ...], **more: np.ndarray) -> np.ndarray:
+        """Return a structured array of `pieces` with their times, and ``more`` columns."""
+        channel, epoch, start, stop = pieces
+        columns = {
+            "channel": np.array(self.ch_names)[channel],
+            "epoch": epoch,
+            "start": start,
+            "stop": stop,
+            "onset": start / self.sfreq + (0 if self.kind == "Raw" else self.tmin),
+            "duration": (stop - start) / self.sfreq,
+            **more,
+        }
+        table = np.empty(len(start), [(name, column.dtype) for name, column in columns.items()])
+        for name, column in columns.items():
+            table[name] = column
+        return table
+
+    def annotations(self, described: dict[str, Runs]) -> mne.Annotations:
+        """Return runs of a Raw by their descriptions, for ``raw.set_annotations``."""
+        entries = [
+            (*span, description, names)
+            for description, runs in described.items()
+            for span, names in self.by_span(runs).items()
+        ]
+        start, stop = np.reshape([entry[:2] for entry in entries], (-1, 2)).T
+        date = datetime.fromisoformat(self.meas_date) if self.meas_date else None
+        return mne.Annotations(
+            start / self.sfreq + (self.tmin if date else 0),
+            (stop - start) / self.sfreq,
+            [entry[2] for entry in entries],
+            orig_time=date,
+            ch_names=[entry[3] for entry in entries],
+        )
 
     def by_span(self, runs: Runs) -> dict[tuple[int, int], list[str]]:
         """Return the names of the channels that share each (start, stop)."""

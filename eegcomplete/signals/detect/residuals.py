@@ -27,16 +27,20 @@ WINDOW = 0.5  # seconds
 # A window is faulty if its residual energy exceeds all three of: a multiple of its usual size,
 # a share of a typical channel's variance, and a share of the window's own energy. The last one
 # spares blinks, which are large, but nearly explained.
-_FAULT = (16.0, 0.4, 0.3)
-_LASTING = (5.0, 1.0, 0.3)  # the same, for each window of a fault that lasts
+# The second set holds for each window of a fault that lasts.
+CERTAIN = ((16.0, 0.4, 0.3), (5.0, 1.0, 0.3))  # for what informs a fill: hiding has its cost
+SENSITIVE = ((8.0, 0.4, 0.05), (4.0, 0.5, 0.3))  # for candidates that are looked at again
 _LONG = 12  # such windows in a row, about 3 s
 _TAIL = (3.0, 0.1, 0.05)  # the same, for a window that adjoins a faulty one
 _SLOPE = 1.0  # or the energy of its slope alone, as in the slow end of a pop
-_UPHEAVAL = 400.0  # times the usual energy in most channels, at which none is believed
+UPHEAVAL = 400.0  # times the usual energy in most channels, at which none is believed
 _VOUCHED = 0.1  # the share of a fault below which the exact sums do not confirm it
 _GAIN = 4.0  # the most by which a shared event is larger in one channel than predicted
+_ABSURD = 100.0  # times a channel's usual energy, which no blink leaves unexplained
+_LOUD = 4.0  # times a channel's usual energy
 _REACH = 0.3  # seconds beside a gap that no whole window may cover
 _SUDDEN = 12.0  # standard deviations of an innovation
+_ROUGHEST = 30.0  # the most by which the innovations nearby may raise that variance
 _SUDDEN_IN_ALL = 3.0  # the same for the RMS over channels, at an edge that they share
 
 Limits = Sequence[tuple[float, float, float]]
@@ -147,7 +151,13 @@ class Screen:
         return ~(self.lost | self.faulty)
 
 
-def screen(noise: SensorNoise, windows: Windows, cosines: np.ndarray, lost: np.ndarray) -> Screen:
+def screen(
+    noise: SensorNoise,
+    windows: Windows,
+    cosines: np.ndarray,
+    lost: np.ndarray,
+    limits: Limits = CERTAIN,
+) -> Screen:
     """Find the faulty windows by greedy elimination.
 
     A fault in one channel also shows in its neighbours' residuals. So in each window only the
@@ -172,7 +182,7 @@ def screen(noise: SensorNoise, windows: Windows, cosines: np.ndarray, lost: np.n
             [
                 (ratio > np.maximum(unusual, min(gain, unusual) * common))
                 & (energy[some] > large * noise.typical)
-                & (own[some] > unexplained * power[some])
+                & ((own[some] > unexplained * power[some]) | (energy[some] > _ABSURD))
                 for unusual, large, unexplained in limits
             ],
             axis=0,
@@ -180,20 +190,20 @@ def screen(noise: SensorNoise, windows: Windows, cosines: np.ndarray, lost: np.n
 
     active = np.arange(len(lost))
     for _ in range(max(lost.shape[1] // 4, 1)):
-        odd = exceeds([_FAULT, _LASTING], active, gain=1.5) & ~faulty[active]
+        odd = exceeds(limits, active, gain=1.5) & ~faulty[active]
         active, odd = active[odd.any(1)], odd[odd.any(1)]
         if not len(active):
             break
         faulty[active, np.argmax(odd * energy[active] / variance[active], axis=1)] = True
         condition(active)
     tried, everywhere = faulty.copy(), slice(None)
-    lasting = binary_opening(faulty & exceeds([_LASTING], everywhere), np.ones((_LONG, 1)))
-    certain = lasting | (faulty & exceeds([_FAULT], everywhere))
+    lasting = binary_opening(faulty & exceeds(limits[1:], everywhere), np.ones((_LONG, 1)))
+    certain = lasting | (faulty & exceeds(limits[:1], everywhere))
     common = masked_median(energy / noise.expected(variance), ~(lost | tried))
     slope = np.sum(residual[..., :1] ** 2, axis=2) / noise.expected(variance)
     settling = ~lost & (slope > _SLOPE * common.clip(1)[:, None])
     faulty[:] = _connected(certain, settling | exceeds([_TAIL], everywhere), windows.first)
-    upheaval = common > _UPHEAVAL
+    upheaval = np.maximum(common, masked_median(power, ~lost)) > UPHEAVAL
     faulty[upheaval] = ~lost[upheaval]
     condition(np.flatnonzero((faulty != tried).any(1)))
     ratio = energy / noise.expected(variance)
@@ -206,7 +216,7 @@ def vouched(noise: SensorNoise, found: Screen, cosines: np.ndarray) -> Screen:
     Such a fault is older than the reference or ICA, which has spread it to the lost channels
     too. While there are more empty sums than lost channels, those follow exactly, fault and all.
     """
-    some, faulty = np.flatnonzero(found.faulty.any(1)), found.faulty.copy()
+    some, faulty = np.flatnonzero(found.faulty.any(1) & found.believed.any(1)), found.faulty.copy()
     residual = leave_one_out(noise.exact, noise.exact @ cosines[some], found.lost[some])[0]
     faulty[some] &= _energy(residual) > _VOUCHED * found.energy[some]
     return replace(found, faulty=faulty)
@@ -217,12 +227,14 @@ def unshared(cosines: np.ndarray, residual: np.ndarray) -> np.ndarray:
 
     A blink or a spike is rare, so the weights understate it, but its time course is in ``p``.
     The gain ``g`` may therefore rise from 1 to the size of ``p``, in units of the usual RMS.
+    Where ``p`` is loud and ``x`` is not, the event is another channel's, and nothing is left.
     """
     power = _energy(cosines)
     shared = power - np.einsum("...f,...f->...", cosines, residual)
     predicted = (2 * shared - power + _energy(residual)).clip(1e-12)
     gain = np.clip(shared / predicted, 1, np.sqrt(predicted).clip(1, _GAIN))
-    return power - 2 * gain * shared + gain**2 * predicted
+    left = power - 2 * gain * shared + gain**2 * predicted
+    return np.where(predicted > np.maximum(2 * power, _LOUD), 0, left)
 
 
 def _energy(cosines: np.ndarray) -> np.ndarray:
@@ -282,7 +294,8 @@ def ragged_edges(
         valid = np.arange(2 * reach) < room[:, None]
         # The median of a squared standard normal is 0.455.
         squares = (
-            np.where(valid, squares, 0) / (masked_median(squares, valid) / 0.455).clip(1)[:, None]
+            np.where(valid, squares, 0)
+            / (masked_median(squares, valid) / 0.455).clip(1, _ROUGHEST)[:, None]
         )
         sudden = squares[:, :reach] > _SUDDEN**2
         _, shared, count = np.unique(at, return_inverse=True, return_counts=True)

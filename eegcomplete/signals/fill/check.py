@@ -8,18 +8,20 @@ import numpy as np
 from scipy.ndimage import uniform_filter1d
 
 from ..blocks import Block
-from ..detect.residuals import Examined, Screen, unshared
+from ..detect.residuals import Examined, Screen, Windows, unshared
 from ..model.fit import SignalModel
 from ..model.gaussian import conditional_mean
 from ..model.noise import SensorNoise
+from ..model.statistics import detrended, masked_median
 from ..runs import Pieces, Runs
+from ..track import mostly_lost
 from .bridge import distances_to
 from .solver import Solver
 
 # A window of a long fill fails if it departs from the regression on the believed channels by
 # more than both of: a multiple of that regression's error, and a share of a channel's variance.
 _DEPARTURE = (12.0, 0.5)
-_OVERSHOOT = 6.0  # times a channel's RMS there, by which a brief fill may leave the straight line
+_OVERSHOOT = 6.0  # times a channel's RMS there, by which a fill may leave a straight line
 _BESIDE = 0.5  # seconds on each side of a regression that give it its level
 
 
@@ -31,28 +33,37 @@ def solve_again(
     Returns what is then believed, and the (windows, channels) mask of the fills that still fail.
     """
     found = examined.screen
-    failed = _departs(model.noise, found, data, inflation)
+    failed = _departs(model, examined, data, inflation)
     if ragged := found.windows.samples(failed) - examined.unknown:
         wider = examined.unknown | ragged
         examined = replace(examined, unknown=wider, faults=examined.faults | ragged)
-        again = wider[np.unique(wider.locate(ragged.channel, ragged.start))]
+        near = wider & ragged.shared().on(np.arange(len(data)))
+        again = wider[np.unique(wider.locate(near.channel, near.start))]
         Solver(model.sources, again.to_mask(len(data), 0, data.shape[1]), block.lengths).fill(data)
-        failed = _departs(model.noise, found, data, inflation)
+        failed = _departs(model, examined, data, inflation)
     return examined, failed
 
 
 def _departs(
-    noise: SensorNoise, found: Screen, data: np.ndarray, inflation: np.ndarray
+    model: SignalModel, examined: Examined, data: np.ndarray, inflation: np.ndarray
 ) -> np.ndarray:
     """Return the lost (windows, channels) whose fill is far from what the believed ones imply."""
+    noise, found = model.noise, examined.screen
     windows, departs = found.windows, np.zeros_like(found.lost)
-    window, row = where = np.nonzero(found.lost)
-    times = windows.starts[window, None] + np.arange(windows.length)
-    cosines = windows.transform(data[row[:, None], times])[:, 1:] / noise.scale[row, None]
+    _, row = where = np.nonzero(found.lost)
+    cosines, parts = _cosines(noise, windows, data, where)
     expected = (noise.expected(found.variance) * inflation)[where]
     limit = np.maximum(_DEPARTURE[0] * expected, _DEPARTURE[1] * noise.typical[row])
+    # The screen saw straight lines over packets, which strong mains makes far from the fill.
+    starts, packets = windows.starts[where[0]], mostly_lost(examined.unknown, len(data))
+    bridged = packets.count_in(1, starts, starts + windows.length)[0] / windows.length
+    limit += 2 * bridged * (model.level.spread / noise.scale)[row] ** 2
     # The first cosine is the slope by which a fill joins two levels.
     departs[where] = unshared(cosines[:, 1:], (cosines - found.predicted[where])[:, 1:]) > limit
+    # A spike of one sample has little energy in the band.
+    loudness = np.sum(found.predicted[where] ** 2, axis=1).clip(1)
+    peaks = np.abs(detrended(parts)).max(1, initial=0)
+    departs[where] |= peaks > _OVERSHOOT * model.level.spread[row] * np.sqrt(loudness)
     return departs
 
 
@@ -72,12 +83,12 @@ def regress(
         stretch = borders.searchsorted(stop)
         low = max(start - 4 * side, borders[stretch - 1])
         high = min(stop + 4 * side, borders[stretch])
-        scaled, lost = data[:, low:high].T / noise.scale, long.to_mask(len(data), low, high)
+        scaled, lost = data[:, low:high] / noise.scale[:, None], long.to_mask(len(data), low, high)
         sound = ~doubted.to_mask(channel + 1, low, high)[channel]
         fade = (distances_to((sound & lost[channel])[None]).min(0)[0] / brief).clip(max=1)
         lost[channel] = True
-        fast = scaled - uniform_filter1d(scaled, 4 * side, axis=0, mode="nearest")
-        change = conditional_mean(noise.precision, fast, lost.T)[:, channel] - scaled[:, channel]
+        fast = scaled - uniform_filter1d(scaled, 4 * side, mode="nearest")
+        change = conditional_mean(noise.precision, fast.T, lost.T)[:, channel] - scaled[channel]
         before, after = np.flatnonzero(sound[: start - low]), np.flatnonzero(sound[stop - low :])
         if sides := [at for at in (before[-side:], after[:side] + stop - low) if len(at)]:
             knots = np.transpose([(np.median(at), np.median(change[at])) for at in sides])
@@ -86,6 +97,28 @@ def regress(
             channel
         ]
     return examined.screen.variance * np.maximum(noise.usual, 1) * noise.scale**2
+
+
+def unheard_of(model: SignalModel, found: Screen, data: np.ndarray) -> np.ndarray:
+    """Return the (windows, channels) energy by which long fills outdo all that speaks for them.
+
+    A fill may be as loud as its channel ever was, or as most channels are at the time. Beyond
+    twice that it rests on ties that were never seen, such as to an artefact that began later.
+    """
+    noise, excess, where = model.noise, np.zeros(found.lost.shape), np.nonzero(found.lost)
+    size = np.linalg.norm(_cosines(noise, found.windows, data, where)[0][:, 1:], axis=1)
+    most = masked_median(found.power, found.believed)[where[0]]
+    limit = 2 * np.sqrt(np.maximum(noise.loudest[where[1]], most))
+    excess[where] = ((size - limit).clip(0) * noise.scale[where[1]]) ** 2
+    return excess
+
+
+def _cosines(
+    noise: SensorNoise, windows: Windows, data: np.ndarray, where: tuple[np.ndarray, ...]
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the cosines and the samples of some (window, channel) pairs."""
+    parts = data[where[1][:, None], windows.starts[where[0], None] + np.arange(windows.length)]
+    return windows.transform(parts)[:, 1:] / noise.scale[where[1], None], parts
 
 
 def overshoots(

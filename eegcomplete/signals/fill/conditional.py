@@ -122,7 +122,8 @@ def fill(
     found = believed.examined.screen
     inflation, long = local_inflation(model.noise, found), length > found.windows.brief
     examined, failed = check.solve_again(model, believed.examined, mean, block, inflation)
-    posterior = posterior_variance(sources, examined, pieces, rng.spawn(1)[0])
+    within = continuity.inside_a_fault(examined, pieces)
+    posterior = posterior_variance(sources, examined, pieces, within, rng.spawn(1)[0])
     # Only part of a brief gap's error is its channel's own.
     variance = posterior * found.windows.mean_over(inflation, pieces) ** np.where(long, 1, 0.5)
     regressed = found.windows.samples(failed) & Runs.of(*pieces.select(long))
@@ -130,8 +131,10 @@ def fill(
         unexplained = check.regress(model, examined, mean, block, regressed)
         variance += long * found.windows.mean_over(failed * unexplained * inflation, pieces)
 
+    variance += long * found.windows.mean_over(check.unheard_of(model, found, mean), pieces)
+
     values = mean.take(places)
-    if (within := continuity.beside_a_fault(examined, pieces)).any():
+    if within.any():
         some, own = pieces.select(within), within.repeat(length)
         carried = continuity.carry(model, examined, data, believed.level, mean, block, some)
         line[own] = values[own] + carried.straight

@@ -14,8 +14,10 @@ from ..blocks import Block
 from ..detect.residuals import Examined
 from ..model.fit import SignalModel
 from ..runs import Pieces, Runs, expand
+from ..track import mostly_lost
 from .bridge import bridge
 from .solver import Solver
+from .variance import crowded
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,9 +32,17 @@ class Carried:
     roughness: np.ndarray
 
 
-def beside_a_fault(examined: Examined, pieces: Pieces) -> np.ndarray:
-    """Tell which pieces adjoin samples of their own channel that the screen does not believe."""
-    return np.any(examined.faults.locate(pieces.channel, [pieces.start - 1, pieces.stop]) >= 0, 0)
+def inside_a_fault(examined: Examined, pieces: Pieces) -> np.ndarray:
+    """Tell which pieces adjoin a fault of their own channel that may go on through them.
+
+    A brief mark on a few channels alone is no such piece: it is the fault's own mark, too short.
+    """
+    (channel, start, stop), brief = pieces, examined.screen.windows.brief
+    gaps, n_channels = examined.unknown - examined.faults, examined.means.shape[1]
+    unrelated = mostly_lost(gaps, n_channels).locate(0, start) >= 0
+    unrelated |= crowded(gaps, brief)[gaps.locate(channel, start)]
+    adjoins = np.any(examined.faults.locate(channel, [start - 1, stop]) >= 0, axis=0)
+    return adjoins & (unrelated | (pieces.length > brief))
 
 
 def carry(

@@ -21,16 +21,23 @@ _CALMEST = 0.8  # the least factor by which calm neighbours lower a variance
 
 
 def posterior_variance(
-    sources: Sources, examined: Examined, pieces: Pieces, rng: np.random.Generator
+    sources: Sources,
+    examined: Examined,
+    pieces: Pieces,
+    carried: np.ndarray,
+    rng: np.random.Generator,
 ) -> np.ndarray:
     """Return each piece's variance per sample from 1 to 40 Hz, given all that is believed.
 
     A long loss learns little from its own channel, so it has ``diag(inv(P_mm))`` over the bands.
-    A brief one has the variance of a single gap of its length, raised where such gaps crowd.
+    A brief one has the variance of a single gap of its length, raised where such gaps crowd;
+    in a fault it is part of a long loss, unless the fault is ``carried`` through it.
     """
     (channel, start, stop), found, unknown = pieces, examined.screen, examined.unknown
     brief, gaps = found.windows.brief, unknown - examined.faults
-    length = gaps.length[gaps.locate(channel, start)]
+    length = np.where(
+        carried, *(runs.length[runs.locate(channel, start)] for runs in (gaps, unknown))
+    )
     variance, long = np.zeros(len(channel)), length > brief
     if long.any():
         hidden = found.windows.touched_by(unknown[unknown.length > brief], found.lost.shape[1])
@@ -39,12 +46,12 @@ def posterior_variance(
     if (short := stop - start <= brief).any():
         length = np.where(long, stop - start, length)[short]
         alone, worst = _in_time(sources, gaps, channel[short], start[short], length)
-        crowded = _crowded(gaps, brief)[gaps.locate(channel[short], start[short])]
-        if crowded.any():
+        close = crowded(gaps, brief)[gaps.locate(channel[short], start[short])]
+        if close.any():
             # Crowding costs the briefest gaps most; none is worse than a gap in all channels.
             raised = alone * _crowding(sources, gaps, brief, rng)
-            usual = np.average(raised[crowded], weights=length[crowded])
-            alone = np.where(crowded, np.minimum(raised, np.maximum(worst, usual)), alone)
+            usual = np.average(raised[close], weights=length[close])
+            alone = np.where(close, np.minimum(raised, np.maximum(worst, usual)), alone)
         variance[short] += alone
     total = sources.channel_variance[channel]
     share = np.minimum(variance / total, 1)
@@ -97,7 +104,7 @@ def _gap_variance(sources: Sources, length: int) -> np.ndarray:
     return np.column_stack([variance(sources.channel_lags), together]) / length
 
 
-def _crowded(runs: Runs, brief: int) -> np.ndarray:
+def crowded(runs: Runs, brief: int) -> np.ndarray:
     """Tell which runs are brief, and lie within that distance of another in their channel."""
     close = (np.diff(runs.channel) == 0) & (runs.start[1:] - runs.stop[:-1] < brief)
     return (np.r_[False, close] | np.r_[close, False]) & (runs.length <= brief)
@@ -105,13 +112,13 @@ def _crowded(runs: Runs, brief: int) -> np.ndarray:
 
 def _crowding(sources: Sources, unknown: Runs, brief: int, rng: np.random.Generator) -> float:
     """Return by what factor crowded gaps are worse than single ones, from one simulated error."""
-    n_channels, crowded = len(sources.filters), unknown[_crowded(unknown, brief)]
-    if len(crowded) < 0.3 * np.count_nonzero(unknown.length <= brief):
+    n_channels, close = len(sources.filters), unknown[crowded(unknown, brief)]
+    if len(close) < 0.3 * np.count_nonzero(unknown.length <= brief):
         return 1.0
     reach = max(_TRIAL // n_channels, 4 * sources.order) // 2
-    centre = int(np.sort(crowded.start)[len(crowded) // 2])
+    centre = int(np.sort(close.start)[len(close) // 2])
     start, stop = max(centre - reach, 0), min(centre + reach, unknown.stop.max()) + sources.order
-    missing, scored = (runs.to_mask(n_channels, start, stop) for runs in (unknown, crowded))
+    missing, scored = (runs.to_mask(n_channels, start, stop) for runs in (unknown, close))
     error = np.zeros(missing.shape)
     error[missing] = Solver(sources, missing, np.array([stop - start])).draw_error(rng, LOOSE)
     gaps = Runs.from_mask(scored)

@@ -23,6 +23,7 @@ from .sample import Sample
 from .sources import Sources
 from .statistics import detrended, diagonals
 
+_AVERAGED = 0.01  # the RMS of the channels' sum, over one channel's, which is rounding
 _NEGLIGIBLE = 1e-4  # a lost share that straight bridges cover well enough
 _DRIFT = 4.0  # the variance of the epochs' levels over that within them, from which they drift
 _BATCH = 1 << 19  # values in one solve of the E step
@@ -52,8 +53,9 @@ def fit(sample: Sample, track: Track, rng: np.random.Generator, *, evoked: bool)
     rounds use the least damaged part of the sample alone, which is cheaper.
     """
     conditions, null = Conditions.of(sample.missing, track), sample.null
+    sums = sample.empty_sums(_AVERAGED)
     noise, sample, spreads = fit_noise(sample, track.sfreq, evoked=evoked)
-    reference = projector(np.empty((0, len(sample.data))) if null is None else null, spread=spreads)
+    reference = projector(sums, spread=spreads)
 
     def m_step(windows: np.ndarray, start: Sources | None = None) -> Sources:
         if reference.trace() < len(reference) - 0.5:

@@ -6,7 +6,10 @@ from dataclasses import replace
 
 import numpy as np
 
+from ..blocks import Block
+from ..detect.faults import by_kind, locate
 from ..detect.residuals import (
+    Examined,
     Screen,
     Windows,
     distrusted,
@@ -20,39 +23,43 @@ from ..fill.bridge import bridge
 from ..runs import Runs
 from .components import WHITE
 from .gaussian import OFTEN, leave_one_out, regressions
+from .level import jumps
 from .noise import SensorNoise
 from .sample import Sample
-from .statistics import diagonals, masked_median
+from .statistics import diagonals, masked_median, orthonormal
 
 _ROUNDS = 3
 _DEGREES = (4, 50)  # of freedom of the Student-t weights, before and after faults are hidden
+_WILD = 25.0  # times a channel's usual energy, which keeps a stretch out of the first round
 _QUIET = 0.2  # the quantile of a channel's windows that is sound even if it loosens early on
 _ORDER = 12  # of the innovation filters
 _VALUES = 1 << 20  # the most samples, over all channels, that they are fitted to
+_AVERAGED = 0.3  # the RMS of the channels' sum, over one channel's, in nearly averaged data
 _SPREAD = 2.5  # times their usual energy, from which the lost windows' residuals are no EEG
 
 
-def fit_noise(sample: Sample, sfreq: float, *, evoked: bool) -> tuple[SensorNoise, Sample, bool]:
+def fit_noise(
+    sample: Sample, sfreq: float, *, evoked: bool, wary: bool = False
+) -> tuple[SensorNoise, Sample, bool]:
     """Learn what is usual of each electrode.
 
     Screening and estimating alternate, as in iteratively reweighted least squares. Windows that
     are lost or faulty enter the covariance as their predictions. With ``evoked``, the windows
-    are epochs, and their mean is no fault.
+    are epochs, and their mean is no fault. If ``wary``, the first round leaves out the stretches
+    with a wild window: two electrodes that pop together would explain each other once learned.
 
     Returns
     -------
     noise : SensorNoise
     sample : Sample
-        With its faults hidden.
+        With its faults hidden, and its jumps in level taken out.
     spread : bool
         Whether the empty sums of channels would bring marked faults back.
     """
     data, mask, lengths = sample.flat
     missing, windows = Runs.from_mask(mask), Windows.over(lengths, sfreq)
     if evoked and len(lengths) >= 8:
-        seen = ~sample.missing
-        mean = sample.data.sum(1, where=seen) / seen.sum(1).clip(1)
-        data = (sample.data - mean[:, None]).reshape(data.shape)
+        data = (sample.data - sample.response[:, None]).reshape(data.shape)
         bridge(data, mask, lengths)
     unit = np.sqrt(np.median(sample.usual_power) or np.mean(data**2) or 1)
     means, cosines = windows.cosines(data, np.full(len(data), unit))
@@ -61,18 +68,26 @@ def fit_noise(sample: Sample, sfreq: float, *, evoked: bool) -> tuple[SensorNois
     scale = _calm(power, (~lost | lost.all(0)).T)
     scale = np.sqrt(np.where(scale > 1e-12 * np.median(scale), scale, np.median(scale) or 1))
     cosines = cosines / scale[:, None].astype(np.float32)
-    null = np.empty((0, len(data))) if sample.null is None else sample.null
+    null = orthonormal(sample.empty_sums(_AVERAGED) * scale)
     none, faulty = np.zeros(len(data)), np.zeros_like(lost)
     exact = np.eye(len(data))
     if sample.step_covariance is not None:
         steps = sample.step_covariance / np.outer(scale, scale)
         exact = np.linalg.inv(steps / (np.median(steps.diagonal()) or 1) + 1e-7 * exact)
-    noise = SensorNoise(unit * scale, none, np.linalg.qr((null * scale).T)[0], exact, *[none] * 6)
+    noise = SensorNoise(unit * scale, none, null, exact, *[none] * 7)
     filled = np.where(lost[..., None], 0, cosines)
-    for _ in range(_ROUNDS):
-        noise = _covariance(noise, filled, lost | faulty, cosines, lost)
+    peaks = np.maximum.reduceat((power.T / scale**2 * ~lost).max(1), windows.first)
+    calm = (peaks <= max(_WILD if wary else np.inf, np.median(peaks))).repeat(
+        np.diff(windows.first, append=len(lost))
+    )
+    for used in [calm] + [np.ones_like(calm)] * (_ROUNDS - 1):
+        noise = _covariance(noise, filled, lost | faulty, cosines, lost, used)
         found = screen(noise, windows, cosines, lost)
         faulty, filled = found.faulty, np.where(found.believed[..., None], cosines, found.predicted)
+    located = by_kind(
+        [f for f in locate(noise, found, data, missing, lengths) if f.kind != "movement"]
+    )
+    located_share = Runs.union(*located.values()).count(len(data)) / (~mask).sum(1).clip(1)
     found = vouched(noise, found, cosines)
     hidden = distrusted(found, missing, lengths) | unexamined(found, missing, lengths)
     filters = _innovation_filters(data, missing | hidden, lengths, noise.scale)
@@ -81,12 +96,16 @@ def fit_noise(sample: Sample, sfreq: float, *, evoked: bool) -> tuple[SensorNois
     noise = replace(
         noise,
         power=found.power.sum(0, where=~lost & ~faulty) / (~lost & ~faulty).sum(0).clip(1),
+        loudest=np.max(found.power, axis=0, where=~lost & ~faulty, initial=1),
         fault_power=found.energy.sum(0, where=faulty) / measured,
-        fault_share=faulty.sum(0) / measured,
+        fault_share=located_share,
         swing=_swing(found, means, noise.scale),
         filters=filters,
     )
     hidden_mask = hidden.to_mask(len(data), 0, data.shape[1]).reshape(sample.missing.shape)
+    examined = Examined(missing | hidden, hidden, found, means)
+    if (course := jumps(examined, noise.swing, mask, Block.of(lengths))) is not None:
+        sample = replace(sample, data=sample.data - course.reshape(sample.data.shape))
     return noise, sample.hiding(hidden_mask), _spread(noise, found, cosines)
 
 
@@ -102,12 +121,15 @@ def _covariance(
     hidden: np.ndarray,
     cosines: np.ndarray,
     lost: np.ndarray,
+    used: np.ndarray,
 ) -> SensorNoise:
     """Return ``noise`` with the Student-t covariance of (windows, channels, cosines) ``filled``."""
     n_windows, n_channels, count = filled.shape
-    load = np.einsum("wcf,wcf->w", filled, filled) / n_channels
+    load = np.einsum("wcf,wcf->w", filled, filled)
     degrees = _DEGREES[int(noise.usual.any())]
-    weights = (degrees + 1) / (degrees + load / (np.median(load) or 1)) * (1 - hidden.mean(1))
+    weights = (
+        (degrees + 1) / (degrees + load / (np.median(load) or 1)) * (1 - hidden.mean(1)) * used
+    )
     weights /= weights.sum() or 1
     flat = (filled * np.sqrt(weights, dtype=np.float32)[:, None, None]).swapaxes(0, 1)
     flat = flat.reshape(n_channels, -1).astype(float)

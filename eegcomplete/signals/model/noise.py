@@ -33,12 +33,12 @@ class SensorNoise:
         A precision that takes those sums, and nearly empty ones, at their word.
     usual : ndarray, shape (channels,)
         The residual's usual energy, over the variance that `precision` gives it.
-    power : ndarray, shape (channels,)
-        The plain mean of the energy of the windows without a fault.
+    power, loudest : ndarray, shape (channels,)
+        The plain mean and the maximum of the energy of the windows without a fault.
     fault_power : ndarray, shape (channels,)
         The residual energy of the faulty windows, averaged over all windows.
     fault_share : ndarray, shape (channels,)
-        The share of the measured windows that are faulty.
+        The share of the measured samples that lie in an electrode fault, and not in a blink.
     swing : ndarray, shape (channels,)
         The usual change of a channel's level in 1.5 s, in the data's unit.
     filters : ndarray, shape (channels, order + 1)
@@ -51,6 +51,7 @@ class SensorNoise:
     exact: np.ndarray
     usual: np.ndarray
     power: np.ndarray
+    loudest: np.ndarray
     fault_power: np.ndarray
     fault_share: np.ndarray
     swing: np.ndarray

@@ -12,6 +12,7 @@ import numpy as np
 from scipy.linalg import qr
 
 from .sources import Sources
+from .statistics import orthonormal
 
 _WITHIN = 0.999  # the share of a sum that must lie in the null space for it to count as empty
 _FREE = 30  # the size of a freed sum, over that of the loudest component
@@ -23,7 +24,7 @@ def projector(null: np.ndarray, *, spread: bool) -> np.ndarray:
     An average or a linked pair with weights ``r`` gives ``I - 1 r'``. Other empty sums, as after
     ICA, count too if they are known to ``spread`` the marked faults.
     """
-    axes = np.linalg.qr(null.T)[0]
+    axes = orthonormal(null)
     within, identity = axes @ axes.T, np.eye(len(axes))
     if spread:
         return identity - within

@@ -58,6 +58,11 @@ class Sample:
         return self.data.reshape(n_channels, -1), self.missing.reshape(n_channels, -1), lengths
 
     @cached_property
+    def response(self) -> np.ndarray:
+        """The (channels, times) mean over the windows' measured samples."""
+        return self.data.sum(1, where=~self.missing) / np.sum(~self.missing, axis=1).clip(1)
+
+    @cached_property
     def usual_power(self) -> np.ndarray:
         """Each channel's power in the median of its less damaged windows."""
         lost = self.missing.mean(2)
@@ -65,8 +70,8 @@ class Sample:
         return masked_median(window_power(self.data), seen)
 
     @cached_property
-    def step_covariance(self) -> np.ndarray | None:
-        """The covariance of the steps between times that all channels show; None if few are.
+    def _steps(self) -> np.ndarray | None:
+        """The steps, of norm one, between times that all channels show; None if few are.
 
         Steps shed the drift, which would dwarf the weak components.
         """
@@ -76,8 +81,26 @@ class Sample:
         steps = np.diff(self.data[:, window, time])[:, np.diff(window) == 0]
         if steps.shape[1] < 2 * n_channels:
             return None
-        steps /= np.linalg.norm(steps, axis=0).clip(1e-200)
-        return steps @ steps.T
+        return steps / np.linalg.norm(steps, axis=0).clip(1e-200)
+
+    @cached_property
+    def step_covariance(self) -> np.ndarray | None:
+        """The covariance of those steps."""
+        return None if self._steps is None else self._steps @ self._steps.T
+
+    def empty_sums(self, tolerance: float) -> np.ndarray:
+        """Return `null`, and the sum of all channels if that is mostly as small as ``tolerance``.
+
+        The tolerance is relative to one channel. Faults that are added to averaged data do not
+        hide the average from this test, as they do from `null`.
+        """
+        n_channels = len(self.data)
+        if self._steps is None or self.null is None:
+            return np.empty((0, n_channels))
+        # The lower quartile of the size of a standard normal is 0.32.
+        total = np.quantile(np.abs(self._steps.sum(0)), 0.25) / 0.32 * np.sqrt(n_channels)
+        averaged = total < tolerance and n_channels > 2
+        return np.vstack([self.null, np.ones((int(averaged), n_channels))])
 
     @cached_property
     def null(self) -> np.ndarray | None:

@@ -110,3 +110,9 @@ def masked_median(values: np.ndarray, used: np.ndarray, quantile: float = 0.5) -
     ordered, count = np.sort(np.where(used, values, np.inf), axis=1), used.sum(1)
     middle = ordered[np.arange(len(values)), ((count - 1).clip(0) * quantile).astype(int)]
     return np.where(count > 0, middle, 0)
+
+
+def orthonormal(rows: np.ndarray) -> np.ndarray:
+    """Return an orthonormal basis, as columns, of rows that may repeat each other."""
+    axes, sizes, _ = np.linalg.svd(rows.T / np.linalg.norm(rows, axis=1), full_matrices=False)
+    return axes[:, sizes > 1e-2]
