@@ -8,12 +8,18 @@ from .recordings.finding import find_missing as find_missing
 from .recordings.folding import from_tensor as from_tensor
 from .recordings.folding import to_tensor as to_tensor
 from .recordings.gaps import insert_gaps as insert_gaps
+from .recordings.interpolating import interpolate_bads as interpolate_bads
+from .recordings.interpolating import interpolate_to as interpolate_to
 from .recordings.log import RepairLog as RepairLog
 from .recordings.log import read_log as read_log
 from .recordings.model import Model as Model
 from .recordings.model import fit as fit
 from .recordings.model import read_model as read_model
+from .recordings.online.report import FillReport as FillReport
+from .recordings.online.stream import Stream as Stream
+from .recordings.online.transformer import Repairer as Repairer
 from .recordings.repairing import repair as repair
+from .recordings.study import fit_study as fit_study
 from .recordings.validation import validate as validate
 
 __version__: str

@@ -227,7 +227,7 @@ class _Trace:
         out = mask[:, : inside.start + 2 * side].any(1) | mask[
             :, max(inside.stop - 2 * side, 0) :
         ].any(1)
-        if 2 * out.sum() > len(out):
+        if out.mean() > 0.5:
             out = mask[:, inside].mean(1) > 0.3
         rows = np.flatnonzero(out)
         inverse = np.linalg.inv(noise.precision[np.ix_(rows, rows)])[rows.searchsorted(channel)]
@@ -287,7 +287,7 @@ class _Trace:
         return bool(sudden or fault.kind == "dropout" or size > 2 * _OCULAR * self.typical)
 
     def _rise(self, start: int, stop: int) -> float:
-        """Return the largest change of the residual within the time of a sudden one, beyond noise."""
+        """Return the largest sudden change of the residual, beyond its noise."""
         lag = max(round(_SUDDEN[0] * self.sfreq), 1)
         changes = np.abs(self.residual[lag:] - self.residual[:-lag])
         noise = 3 * np.median(changes) if len(changes) else 0
