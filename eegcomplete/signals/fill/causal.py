@@ -183,14 +183,14 @@ class CausalFill:
             self._plan(np.ones_like(hidden))
             self._wary = True
         else:
-            sudden = self._culprits(scores, most)
+            sudden = self._culprits(innovation, scores, most)
             if not (sudden := far if sudden is None else sudden).any():
                 return scores
             self._doubt(sudden)
             self._plan(hidden | sudden)
         return self._gain.precision @ (signal - self._kalman.predicted)
 
-    def _culprits(self, scores: np.ndarray, most: int) -> np.ndarray | None:
+    def _culprits(self, innovation: np.ndarray, scores: np.ndarray, most: int) -> np.ndarray | None:
         """Eliminate the worst channel until the rest agree; None if ``most`` are not enough."""
         rows, found = np.flatnonzero(~self._hidden), np.zeros_like(self._hidden)
         precision, out = self._gain.precision[rows][:, rows], np.zeros((1, len(rows)), bool)
@@ -199,6 +199,8 @@ class CausalFill:
             size = np.abs(residual.ravel())
             score = size / np.sqrt(variance[0])
             odd = (score > _SUDDEN * self._loudness[rows]) & (size > _LARGE * self._model.rms[rows])
+            # A channel that stayed as it was is not at fault if the others fail to imply it.
+            odd &= 2 * np.abs(innovation[rows]) > size
             if not (odd := odd & ~out[0]).any():
                 found[rows] = out[0]
                 return found
@@ -253,9 +255,11 @@ class CausalFill:
             # The screen finds a gradual fault only after the filter and the level have taken it in.
             hidden = np.broadcast_to(found.faulty, believed.shape)
             implied = conditional_mean(noise.precision, believed / noise.scale, hidden)
-            self._kalman.retract(late, (believed - implied * noise.scale)[:, late])
+            errors, level = (believed - implied * noise.scale)[:, late], self._level.value[late]
+            self._kalman.retract(late, errors)
             self._level.retract(late)
             self._doubt(found.faulty[0])
+            self._residual[late] = errors[-1] + level - self._level.value[late]
         if not np.array_equal(before, self._doubted):
             self._kalman.due = 0
         self._level.steer(believed[-self._hop :], ~(lost[-self._hop :] | self._doubted))

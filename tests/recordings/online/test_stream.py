@@ -310,6 +310,17 @@ def test_brief_losses_in_a_doubted_channel_stay_with_its_samples(plain):
     assert np.abs(filled - data).max() < 1e-4
 
 
+def test_a_packet_just_after_a_gradual_fault_is_found_stays_with_the_samples(plain):
+    model, live = plain
+    data = live.get_data(stop=1000)
+    data[12] += 1e-3 * ((np.arange(1000) - 800) / 100).clip(0) ** 2
+    stream = Stream(model, live.info, detect="all")
+    stream.repair(data)
+    found = np.flatnonzero(stream.report.filled[12])[0]
+    filled = Stream(model, live.info).repair(holed(data, np.s_[:, found]))
+    assert abs(filled[12, found] - data[12, found]) < 0.3 * data[12, found]
+
+
 def test_the_level_follows_offsets_and_drift_that_the_model_never_saw(plain):
     model, live = plain
     true, rng = np.tile(live.get_data(), 2), np.random.default_rng(0)
