@@ -7,8 +7,6 @@ from typing import Any
 import mne
 import numpy as np
 
-from ..finding import Search
-
 
 def check_info(info: object) -> None:
     """Refuse what is not an Info."""
@@ -26,13 +24,6 @@ def check_rate(sfreq: float, info: mne.Info, what: str) -> None:
             f"The sampling rate of the {what} is {sfreq:g} Hz, and that of info "
             f"{info['sfreq']:g} Hz. Resample, so that you learn and repair at one rate."
         )
-
-
-def wanted(detect: Any) -> tuple[tuple[str, ...], bool]:
-    """Return what to look for in the samples, and whether to find electrode faults too."""
-    if "all" in ([detect] if isinstance(detect, str) else detect if np.iterable(detect) else ()):
-        return ("nan", "flat", "rail", "glitch"), True
-    return Search(detect=detect).detect, False
 
 
 def real_array(values: Any, name: str) -> np.ndarray:

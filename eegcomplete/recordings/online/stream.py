@@ -12,15 +12,14 @@ import numpy as np
 from ...signals.fill.streaming import StreamFill
 from ...signals.runs import Runs
 from .. import channels, options
-from ..finding import DETECT, Survey
+from ..finding import _FOCAL, DETECT, Search, Survey
 from ..model import Model
 from ..samples import Samples
 from ..wording import listing
-from .inputs import check_info, check_rate, real_array, wanted
+from .inputs import check_info, check_rate, real_array
 from .report import FillReport, beyond
 
 _TRIAL = 2.0  # seconds of the stream whose reference and scale are held against the model's
-_FOCAL = ("ecog", "seeg", "dbs", "eog", "ecg", "emg")
 
 
 class Stream:
@@ -83,7 +82,7 @@ class Stream:
         self._bad = np.isin(info.ch_names, info["bads"])
         self._trial = np.full((n_channels, max(round(_TRIAL * info["sfreq"]), 16)), np.nan)
         self._trial_lost = np.ones(self._trial.shape, bool)
-        self._parts = self._matched(*wanted(detect))
+        self._parts = self._matched({*Search(detect=detect).detect})
         self._agreed, self._conflict, self._witnesses = False, "", 0
         self._warned: set[str] = set()
         self.report = FillReport(*(np.zeros((n_channels, 0), kind) for kind in (bool, float, bool)))
@@ -150,9 +149,7 @@ class Stream:
         seconds = self.n_times / self._info["sfreq"]
         return f"<Stream | {self._info['nchan']} channels, {seconds:.1f} s so far>"
 
-    def _matched(
-        self, detect: tuple[str, ...], faults: bool
-    ) -> list[tuple[str, np.ndarray, StreamFill]]:
+    def _matched(self, detect: set[str]) -> list[tuple[str, np.ndarray, StreamFill]]:
         """Return the rows and the filter of each type that the model shares with the stream."""
         info, types = self._info, np.array(self._info.get_channel_types())
         samples, parts = Samples(mne.io.RawArray(self._trial, info, verbose="error")), []
@@ -171,8 +168,8 @@ class Stream:
                 usable=(rows >= 0) & ~self._bad[rows],
                 zero=np.isin(info.ch_names, learned.signature.zero)[rows] & ~self._bad[rows],
                 max_gap=self._settings.max_gap,
-                holds=bool({"flat", "rail"} & {*detect}),
-                faults=(faults or "glitch" in detect) and kind not in _FOCAL,
+                holds=bool({"all", "flat", "rail"} & detect),
+                faults=bool({"all", "glitch"} & detect) and kind not in _FOCAL,
             )
             parts.append((kind, rows[rows >= 0], part))
         if not parts:

@@ -14,7 +14,7 @@ from ..model import Model
 from ..repairing import check_model, warn
 from ..samples import Samples
 from ..wording import counted, listing
-from .inputs import check_info, check_rate, real_array, wanted
+from .inputs import check_info, check_rate, real_array
 from .report import FillReport
 from .trials import TrialModel
 
@@ -122,12 +122,10 @@ class Repairer(TransformerMixin, BaseEstimator):
             random_state=self.random_state,
         )
         check_model(self.model, settings)
-        search = Search(picks=self.picks, detect=wanted(self.detect)[0])
+        search = Search(picks=self.picks, detect=self.detect)
         if not len(data := _trials(X, self.info, self.picks)):
             raise ValueError("fit needs at least one trial, and X has none.")
-        self._trained = trained = TrialModel.of(
-            data, self.info, search, settings, self.model, wanted(self.detect)[1]
-        )
+        self._trained = trained = TrialModel.of(data, self.info, search, settings, self.model)
         rows = np.sort([row for part in trained.parts.values() for row in part.rows[part.known]])
         self.learned_ = [self.info.ch_names[row] for row in rows]
         self.n_features_in_ = data.shape[1]

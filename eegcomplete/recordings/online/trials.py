@@ -10,8 +10,9 @@ import numpy as np
 
 from ...signals import pipeline
 from ...signals.blocks import Block
-from ...signals.detect.residuals import examine
-from ...signals.fill.bridge import bridge, bridge_track
+from ...signals.detect.faults import by_kind
+from ...signals.detect.inspection import _spans
+from ...signals.fill.bridge import bridge_track
 from ...signals.fill.rebuild import Rebuild
 from ...signals.model.fit import SignalModel
 from ...signals.outcome import Settings
@@ -19,7 +20,7 @@ from ...signals.runs import Runs
 from ...signals.threads import own_threads
 from ...signals.track import Track
 from .. import touchup
-from ..finding import Search, Survey, require_signal, survey
+from ..finding import _FOCAL, _IN_SAMPLES, Search, Survey, require_signal, survey
 from ..model import Model
 from ..referencing import faulty_references, own_references
 from ..repairing import _informed
@@ -46,10 +47,10 @@ class TrialModel:
     ----------
     notes : list of str
         What the caller should be warned of about the training data.
-    faults : bool
-        Whether to find electrode faults, beside what ``search`` finds in the samples.
     zero : list of int
         The channels that were zero throughout.
+    faulty : ndarray
+        Those in which ``detect="all"`` found an electrode fault throughout.
     """
 
     info: mne.Info
@@ -57,8 +58,8 @@ class TrialModel:
     settings: Settings
     parts: dict[str, _Part]
     notes: list[str]
-    faults: bool
     zero: list[int]
+    faulty: np.ndarray
 
     @classmethod
     def of(
@@ -68,7 +69,6 @@ class TrialModel:
         search: Search,
         settings: Settings,
         other: Model | None,
-        faults: bool,
     ) -> TrialModel:
         """Learn from (epochs, channels, times). The trials' mean response is not learned."""
         samples = _samples(data, info)
@@ -93,7 +93,14 @@ class TrialModel:
                 found.notes.append(note.replace("{}", listing(samples.layout.names(rows[named]))))
             # The track holds the training data, which are neither needed nor to be pickled.
             parts[kind] = _Part(rows, known, model, replace(rebuild, track=None))  # type: ignore[arg-type]
-        return cls(info.copy(), search, settings, parts, found.notes, faults, found.zero)
+        # A channel that was merely lost throughout is believed again when it is measured.
+        measured = Runs.union(*found.faults.by_kind.values()) if found.faults else Runs()
+        measured -= found.caused_by("nan", "flat", "rail", "padding")
+        faulty = np.flatnonzero(2 * measured.count(len(data[0])) > samples.layout.n_times)
+        faulty = np.setdiff1d(
+            faulty, [part.rows[row] for part in parts.values() for row in part.known]
+        )
+        return cls(info.copy(), search, settings, parts, found.notes, found.zero, faulty)
 
     def repair(self, data: np.ndarray) -> FillReport:
         """Repair (epochs, channels, times) in place."""
@@ -137,29 +144,29 @@ class TrialModel:
 
     def _survey(self, samples: Samples) -> Survey:
         """Find one trial's damage. Which channels carry a signal is known from the training."""
-        detect, faults = self.search.detect, self.faults
-        found = survey(samples, self.search)
+        layout, faults = samples.layout, self.search.detect == ("all",)
+        search = replace(self.search, detect=_IN_SAMPLES) if faults else self.search
+        found = survey(samples, search)
         found.add("nan", found.holes)
         for part in self.parts.values():
-            if "flat" in detect:
+            if "flat" in search.detect:
                 idle = np.intersect1d(np.array(found.zero + found.stepped, int), part.rows)
-                found.add("flat", samples.layout.whole(idle))
-            if faults:
-                rows = part.rows[part.known]
-                found.add("fault", _faults(part.model, found.track_of(samples, rows)).put(rows))
+                found.add("flat", layout.whole(idle))
+        if faults:
+            found.add("fault", found.suspect | layout.whole(self.faulty))
+            for kind, part in self.parts.items():
+                rows, model = part.rows[part.known], part.model
+                track = found.track_of(samples, rows)
+                runs = by_kind(_spans(track, model.noise, model.level.mean, kind in _FOCAL))
+                # Nothing could stand in for a movement, which is in all channels.
+                runs.pop("movement", None)
+                found.add("fault", Runs.union(*runs.values()).put(rows))
         found.suspect -= found.missing
         return found
 
 
 def _samples(data: np.ndarray, info: mne.Info) -> Samples:
     return Samples(mne.EpochsArray(data, info, proj=False, verbose="error"))
-
-
-def _faults(model: SignalModel, track: Track) -> Runs:
-    block = Block.of(np.array([track.n_times]))
-    data = block.read(track) - model.level.mean
-    bridge(data, block.mask(track.unknown, len(data)), block.lengths)
-    return examine(model.noise, data, track.unknown, block.lengths, track.sfreq).faults
 
 
 def _fill(part: _Part, track: Track, settings: Settings, error: np.ndarray) -> np.ndarray:

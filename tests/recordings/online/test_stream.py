@@ -7,9 +7,7 @@ import mne
 import numpy as np
 import pytest
 
-from eegcomplete import datasets, fit, read_model, repair
-from eegcomplete.recordings.model import Model
-from eegcomplete.recordings.online.stream import Stream
+from eegcomplete import Model, Stream, datasets, fit, read_model, repair
 
 pytestmark = pytest.mark.filterwarnings("ignore:Some fills of")
 GAP = np.s_[8, 800:1000]  # Cz, whose neighbour is row 12
@@ -166,7 +164,10 @@ def test_a_stream_may_lack_channels_of_the_model(sitting, bads):
     live.info["bads"] = []
     fewer = live.copy().drop_channels(["O1", "O2", "P4"])
     true = fewer.get_data()
-    assert error(Stream(model, fewer.info).repair(holed(true, GAP)), true, GAP) < 0.65
+    offline = repair(mne.io.RawArray(holed(true, 8 if bads else GAP), fewer.info))[0].get_data()
+    filled = Stream(model, fewer.info).repair(holed(true, GAP))
+    # The fill starts from the last measured sample, where a dead channel has no level.
+    assert (filled - true)[GAP].std() < 1.2 * (offline - true)[GAP].std()
 
 
 @pytest.mark.parametrize("calibrated", [True, False])

@@ -15,9 +15,7 @@ from sklearn.model_selection import cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.utils import estimator_checks
 
-from eegcomplete import fit, repair
-from eegcomplete.recordings.online.transformer import Repairer
-from eegcomplete.recordings.study import fit_study
+from eegcomplete import Repairer, fit, fit_study, repair
 
 
 @pytest.fixture(scope="module")
@@ -121,6 +119,16 @@ def test_flat_channels_and_on_request_faults_are_found(trials, fitted):
     assert report.filled.mean() < 0.015
 
 
+def test_a_channel_that_is_noisy_throughout_training_is_replaced_on_request(trials):
+    info, train, true = trials
+    data = np.concatenate([train, true])
+    data[:, 8] += np.random.default_rng(0).normal(0, 1e-4, data[:, 8].shape)
+    data[:40, 3] = np.nan
+    filled, report = Repairer(info, detect="all").fit(data[:40]).repair(data[40:])
+    assert error(filled, true, np.s_[:, 8]) < 0.65
+    assert not report.filled[:, 3].any()
+
+
 def test_a_reference_of_zeros_stays_zero(trials):
     info, train, true = trials
     train, data = train - train[:, :1], holed(true - true[:, :1])
@@ -220,9 +228,7 @@ def test_only_the_transformer_needs_scikit_learn():
     script = """
 import sys
 sys.modules["sklearn"] = None
-from eegcomplete import datasets, fit
-from eegcomplete.recordings.online.stream import Stream
-from eegcomplete.recordings.online.transformer import Repairer
+from eegcomplete import *
 raw = datasets.simulate(10, n_channels=4, sfreq=100)
 print(Stream(fit(raw), raw.info))
 Repairer(raw.info)
