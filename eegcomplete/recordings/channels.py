@@ -10,6 +10,7 @@ from typing import Any
 import mne
 import numpy as np
 from mne.io.constants import FIFF
+from scipy.cluster.hierarchy import fcluster, linkage
 
 from ..datasets.head import standard_montage
 from .wording import listing
@@ -20,6 +21,7 @@ MEG = ("mag", "grad")  # repaired when picked, or when there is nothing else
 MOST_CHANNELS = 1024  # of one type
 
 _CENTRE, _RADIUS = np.array([0, 0, 0.04]), 0.095  # a usual head, in MNE's head coordinates
+_FEWEST_ON_A_HEAD = 8  # points, from which a sphere through them is more than chance
 _RENAMED = {"t3": "t7", "t4": "t8", "t5": "p7", "t6": "p8"}  # from the 10-20 to the 10-10 system
 
 
@@ -93,6 +95,11 @@ def centred(points: np.ndarray) -> np.ndarray:
     placed = points[np.isfinite(points[:, 0])]
     if not len(placed):
         return points
+    if (first := _one_of_two_heads(placed)) is not None:
+        rows, points = np.flatnonzero(np.isfinite(points[:, 0])), points.copy()
+        for head in (rows[first], rows[~first]):
+            points[head] = centred(points[head])
+        return points
     if best := sphere(placed):
         centre, radius = best
         return (points - centre) * (1 if 0.04 < radius < 0.13 else _RADIUS / radius)
@@ -106,6 +113,19 @@ def centred(points: np.ndarray) -> np.ndarray:
     unit = 1 if 0.005 < spread < 0.12 else _RADIUS / spread / 2
     height = np.sqrt(max(_RADIUS**2 - (spread * unit) ** 2, 1e-4))
     return (points - placed.mean(0)) * unit + [0, 0, height]
+
+
+def _one_of_two_heads(points: np.ndarray) -> np.ndarray | None:
+    """Tell which points lie on one side of their widest gap, if each side outlines its own head."""
+    if len(points) < 2 * _FEWEST_ON_A_HEAD:
+        return None
+    first = fcluster(linkage(points), 2, "maxclust") == 1
+    one, two = (
+        sphere(side) if len(side) >= _FEWEST_ON_A_HEAD else None
+        for side in (points[first], points[~first])
+    )
+    apart = one and two and np.linalg.norm(one[0] - two[0]) > 0.9 * (one[1] + two[1])
+    return first if apart else None
 
 
 def sphere(points: np.ndarray) -> tuple[np.ndarray, float] | None:

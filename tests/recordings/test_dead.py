@@ -65,9 +65,10 @@ def test_shuffled_positions_leave_a_channel_bad_unless_a_run_knows_it(cap, make_
     assert miss(repaired, cap, "C3") < 1.5 * log.expected_error["C3"] < 1
 
 
-def test_two_caps_in_one_file_are_told_apart_by_picks(cap, make_raw):
+@pytest.mark.parametrize("apart", [0, 0.3, 2])
+def test_two_caps_in_one_file_are_told_apart_by_picks(cap, make_raw, apart):
     other = make_raw(30, 32, random_state=1).rename_channels("{} B".format)
-    raw = without(cap, "C3").add_channels([other])
+    raw = without(cap, "C3").add_channels([move(other, lambda p: p + np.eye(3)[0] * apart)])
     with pytest.warns(RuntimeWarning, match="positions do not fit.*picks"):
         assert repair(raw)[0].info["bads"] == ["C3"]
     assert miss(repair(raw, picks=cap.ch_names)[0], cap, "C3") < 0.6

@@ -55,9 +55,8 @@ def fixed_sums(
     wanted = np.setdiff1d(np.flatnonzero(track.missing.count(track.n_channels)), known)
     if not len(wanted):
         return [], []
-    faults = model.noise.fault_power * model.noise.scale**2 + _suspect_power(
-        track.take(known), model
-    )
+    faults = model.noise.fault_power * model.noise.scale**2
+    faults = faults + _suspect_power(track.take(known), model)
     sensors = track.sensors() if track.sensors else Sensors.of_electrodes(track.n_channels)
     ground = _Ground(known, model.sources.covariance, faults, track.positions, sensors).checked()
     if sensors.withheld is not None:
