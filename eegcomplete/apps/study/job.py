@@ -20,6 +20,7 @@ import numpy as np
 from ... import repair
 from ...recordings.channels import picked
 from ...recordings.files import atomic
+from ...recordings.finding import Search
 from ...recordings.log import RepairLog
 from ...recordings.model import Model
 from ..channels import set_montage
@@ -204,7 +205,9 @@ def _repair(
     options: dict[str, Any] = {"uncertainty": prior and job.report and affords_intervals(raw)}
     options |= job.options | {"copy": False}
     taught = job.others or job.model or (job.study and len(job.people) > 1)
-    if not (prior and taught and (dead := session.dead_channels(on_disk, picks))):
+    dead = session.dead_channels(on_disk, picks) if prior and taught else set()
+    # The search for faults may find a channel dead that no mark or flat line shows.
+    if not (dead or (prior and Search(detect=options.get("detect", ())).detect == ("all",))):
         return repair(raw, **options)[1], [], 0
     lab, n_people = job.model, 0
     if job.study and not lab:

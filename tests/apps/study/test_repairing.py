@@ -210,6 +210,15 @@ def test_dead_channels_are_learned_from_the_other_people(small, people):
     assert taught < 0.8 * error(small.result(), people[0])
 
 
+def test_a_channel_that_the_search_finds_dead_is_learned_from_the_study(small, people):
+    raw = people[0].copy()
+    raw["C3"] = np.random.default_rng(0).normal(0, 3e-4, raw.n_times)
+    small.add(raw, subject="05", fresh=False)
+    (result,) = small.repair(subjects="05", detect="all").recordings
+    assert (result.rebuilt, result.study_size) == ("C3", 5)
+    assert error(small.result(), people[0]) < 0.5
+
+
 def test_a_lab_gives_its_own_model(small, people, tmp_path):
     path = tmp_path / "lab.h5"
     fit_study(people[1:3]).save(path)
