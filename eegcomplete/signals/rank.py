@@ -123,4 +123,4 @@ def _leaves_under(variance: float, values: np.ndarray, known: np.ndarray) -> boo
     seen = Dense(np.where(known, values.reshape(-1, known.shape[1])[rows], 0), known)
     loss = descend(grow(Tucker.empty(known.shape), seen, rank, rng), seen, 20, 0.05)[1].loss[-1]
     share = loss**2 / (1 - Tucker.n_free(known.shape, rank) / seen.count)
-    return share < _UNEXPLAINED and share * seen.energy / seen.count < variance
+    return bool(share < _UNEXPLAINED and share * seen.energy / seen.count < variance)

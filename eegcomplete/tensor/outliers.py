@@ -40,6 +40,8 @@ def without_outliers(
     for fits in range(1, _FITS + 1):
         solution = _solve_without(solve, problem, out)
         model = solution.estimate
+        if model.n_free(model.shape, model.rank) > np.count_nonzero(problem.known) and not len(out):
+            break  # any value would be fitted, so none can be contradicted
         thorough = problem.rank is None or problem.values.size <= _SMALL
         if not (len(out) or thorough or solution.progress.loss[-1] > _EXACT):
             break
