@@ -24,8 +24,8 @@ from .tracks import track_of
 from .wording import listing
 
 DETECT = ("nan", "flat", "rail")
-_IN_SAMPLES = (*DETECT, "glitch")
-_FOCAL = ("ecog", "seeg", "dbs", "eog", "ecg", "emg")  # types whose own events show in one channel
+IN_SAMPLES = (*DETECT, "glitch")
+FOCAL = ("ecog", "seeg", "dbs", "eog", "ecg", "emg")  # types whose own events show in one channel
 _NO_BREAKS = np.empty(0, int)
 
 
@@ -49,7 +49,7 @@ class Search:
                 hint = " Annotations objects go in missing=." if name == "annotations" else ""
                 raise TypeError(f"{name} must be a list of strings, got {value!r}.{hint}")
             object.__setattr__(self, name, tuple(map(str, value)))
-        if unknown := set(self.detect) - {*_IN_SAMPLES, "all"}:
+        if unknown := set(self.detect) - {*IN_SAMPLES, "all"}:
             raise ValueError(
                 "detect takes 'all', or some of 'nan', 'flat', 'rail' and 'glitch', not "
                 f"{listing(sorted(unknown))}."
@@ -224,7 +224,7 @@ def survey(samples: Samples, search: Search) -> Survey:
     for rows in found.groups.values():
         if len(rows := rows[~bad[rows]]):
             findings = detect(found.source(samples, rows))
-            _record(found, findings, rows, (*_IN_SAMPLES, "burst") if everything else search.detect)
+            _record(found, findings, rows, (*IN_SAMPLES, "burst") if everything else search.detect)
     _leave_out(found, samples)
     found.suspect -= found.missing
     unexplained = (
@@ -245,7 +245,7 @@ def _inspect(found: Survey, samples: Samples, declared: Runs) -> None:
         runs -= declared
         faults += [Fault(*run, cause, np.inf) for run in zip(*runs.cut(_NO_BREAKS), strict=True)]
     for kind, rows in found.groups.items():
-        inspection = inspect(found.track(samples, kind), focal=kind in _FOCAL)
+        inspection = inspect(found.track(samples, kind), focal=kind in FOCAL)
         own = [fault._replace(channel=rows[fault.channel]) for fault in inspection.faults]
         for cause, runs in by_kind(own).items():
             found.add(cause, runs)

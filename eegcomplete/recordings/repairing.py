@@ -207,7 +207,7 @@ def _fill(
     outcomes = {}
     for kind, rows in found.groups.items():
         study = model.usual(samples.layout.names(rows)) if model and kind == "eeg" else None
-        track = _informed(found.track(samples, kind), study, np.isin(rows, withheld), settings)
+        track = informed(found.track(samples, kind), study, np.isin(rows, withheld), settings)
         other = priors.get(kind)
         with progress(f"Repairing {kind}") as report:
             outcomes[kind] = mend(track, replace(settings, rank=ranks[kind]), other, report)
@@ -223,7 +223,7 @@ def _fill(
     return log
 
 
-def _informed(
+def informed(
     track: Track, study: np.ndarray | None, withheld: np.ndarray, settings: Settings
 ) -> Track:
     """Add a study to what is known of the channels, and say which may not be rebuilt."""

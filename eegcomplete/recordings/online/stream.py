@@ -12,7 +12,7 @@ import numpy as np
 from ...signals.fill.streaming import StreamFill
 from ...signals.runs import Runs
 from .. import channels, options
-from ..finding import _FOCAL, DETECT, Search, Survey
+from ..finding import DETECT, FOCAL, Search, Survey
 from ..model import Model
 from ..samples import Samples
 from ..wording import listing
@@ -169,7 +169,7 @@ class Stream:
                 zero=np.isin(info.ch_names, learned.signature.zero)[rows] & ~self._bad[rows],
                 max_gap=self._settings.max_gap,
                 holds=bool({"all", "flat", "rail"} & detect),
-                faults=bool({"all", "glitch"} & detect) and kind not in _FOCAL,
+                faults=bool({"all", "glitch"} & detect) and kind not in FOCAL,
             )
             parts.append((kind, rows[rows >= 0], part))
         if not parts:

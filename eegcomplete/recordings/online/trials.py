@@ -11,7 +11,7 @@ import numpy as np
 from ...signals import pipeline
 from ...signals.blocks import Block
 from ...signals.detect.faults import by_kind
-from ...signals.detect.inspection import _spans
+from ...signals.detect.inspection import spans_of
 from ...signals.fill.bridge import bridge_track
 from ...signals.fill.rebuild import Rebuild
 from ...signals.model.fit import SignalModel
@@ -20,10 +20,10 @@ from ...signals.runs import Runs
 from ...signals.threads import own_threads
 from ...signals.track import Track
 from .. import touchup
-from ..finding import _FOCAL, _IN_SAMPLES, Search, Survey, require_signal, survey
+from ..finding import FOCAL, IN_SAMPLES, Search, Survey, require_signal, survey
 from ..model import Model
 from ..referencing import faulty_references, own_references
-from ..repairing import _informed
+from ..repairing import informed
 from ..samples import Samples
 from ..wording import listing
 from .report import FillReport, beyond
@@ -78,7 +78,7 @@ class TrialModel:
         withheld = faulty_references(samples, found) + own_references(samples, found)
         for kind, rows in found.groups.items():
             study = other.usual(samples.layout.names(rows)) if other and kind == "eeg" else None
-            track = _informed(found.track(samples, kind), study, np.isin(rows, withheld), settings)
+            track = informed(found.track(samples, kind), study, np.isin(rows, withheld), settings)
             if track.missing.length.sum() == len(rows) * track.n_times:
                 continue
             model, known = pipeline.learn([track], settings)
@@ -145,7 +145,7 @@ class TrialModel:
     def _survey(self, samples: Samples) -> Survey:
         """Find one trial's damage. Which channels carry a signal is known from the training."""
         layout, faults = samples.layout, self.search.detect == ("all",)
-        search = replace(self.search, detect=_IN_SAMPLES) if faults else self.search
+        search = replace(self.search, detect=IN_SAMPLES) if faults else self.search
         found = survey(samples, search)
         found.add("nan", found.holes)
         for part in self.parts.values():
@@ -157,7 +157,7 @@ class TrialModel:
             for kind, part in self.parts.items():
                 rows, model = part.rows[part.known], part.model
                 track = found.track_of(samples, rows)
-                runs = by_kind(_spans(track, model.noise, model.level.mean, kind in _FOCAL))
+                runs = by_kind(spans_of(track, model.noise, model.level.mean, kind in FOCAL))
                 # Nothing could stand in for a movement, which is in all channels.
                 runs.pop("movement", None)
                 found.add("fault", Runs.union(*runs.values()).put(rows))

@@ -61,7 +61,7 @@ def inspect(track: Track, *, focal: bool) -> Inspection:
             if not (learned := _learn(track)):
                 return Inspection(faults)
             rows, noise, level = learned
-        spans = _spans(track.take(rows), noise, level, focal)
+        spans = spans_of(track.take(rows), noise, level, focal)
     faults += [fault._replace(channel=rows[fault.channel]) for fault in spans]
     covariance = noise.covariance * np.outer(noise.scale, noise.scale)
     bridged = [(int(rows[one]), int(rows[other])) for one, other in _bridged(covariance)]
@@ -79,7 +79,7 @@ def _learn(track: Track) -> tuple[np.ndarray, SensorNoise, np.ndarray] | None:
     return rows, noise, sample.level[:, None] + (sample.response if evoked else 0)
 
 
-def _spans(track: Track, noise: SensorNoise, level: np.ndarray, focal: bool) -> list[Fault]:
+def spans_of(track: Track, noise: SensorNoise, level: np.ndarray, focal: bool) -> list[Fault]:
     """Return the faults that begin or end somewhere; those that cross blocks are joined."""
     forward = track.positions @ _EYES[0] / np.linalg.norm(track.positions, axis=1)
     # Further electrodes near the eyes share a blink with the nearest two.
