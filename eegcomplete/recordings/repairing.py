@@ -50,7 +50,11 @@ def repair(
     copy: bool = True,
     verbose: bool | str | int | None = None,
 ) -> tuple[Recording, RepairLog]:
-    """Repair bad channels and dropouts by tensor completion.
+    """Repair bad channels and dropouts from the measured samples.
+
+    A gap gets its conditional mean under a Tucker model with a learned prior. Where held-out
+    samples show the data to be of low rank, Tucker-NCG fills it instead. A channel with no data of
+    its own becomes a fixed sum of others. ``log.estimators`` says which ran.
 
     Samples that are not missing come back bit for bit.
     What was repaired loses its bad mark. The rest stays
@@ -72,10 +76,12 @@ def repair(
         all EEG, ECoG, sEEG and DBS. EOG, ECG, EMG and MEG can be added; MEG is also repaired if
         there is nothing else. Each type has its own model.
     method : {"tucker", "tt"}
-        A Tucker model or a tensor train.
+        "tt" fits a tensor train to the gaps by TT-WOPT, which is slower and on ongoing EEG no more
+        accurate. Dead channels are rebuilt alike by both.
     rank : "auto", tuple of int or dict
         The n-rank (channel, time, segment) or the TT-ranks, or a dict of them by channel type.
-        "auto" estimates it from the observed samples.
+        "auto" estimates it from the observed samples. An n-rank below that estimate, and any
+        TT-ranks, hold the fill to that rank. ``log.rank`` can be given back.
     model : Model, optional
         What :func:`fit` learned from other runs of the sitting, or :func:`fit_study` from other
         people, for channels that are dead here.
@@ -319,7 +325,7 @@ def _settle(samples: Samples, found: Survey, log: RepairLog, settings: Settings)
         notes=tuple(notes),
     )
     if log.filled:
-        line = f"eegcomplete {__version__} ({settings.method}): {wording.headline(log)}"
+        line = f"eegcomplete {__version__}: {wording.headline(log)}"
         inst.info["description"] = "\n".join(filter(None, [inst.info["description"], line]))
     return log
 

@@ -13,7 +13,6 @@ from ...recordings.wording import counted
 from .quality import Limits, Review, Tally
 from .sidecars import entity
 
-_MODELS = {"tucker": "Tucker", "tt": "tensor-train"}
 LIMIT_WORDS = {
     "repaired_percent": "over {:g}% of the samples repaired",
     "unrepaired_percent": "over {:g}% of the samples left bad",
@@ -85,8 +84,8 @@ def _way(settings: dict[str, Any]) -> str:
     sought = detect if isinstance(detect, str) else ", ".join(detect) or "none"
     return (
         f"eegcomplete {settings['version']} (detection: {sought}), "
-        f"by {_MODELS[settings['method']]} completion of the channel x time x segment "
-        f"tensor{' with a learned prior' * settings['prior']}, filling in "
+        f'with the method "{settings["method"]}"{" and no prior" * (not settings["prior"])} '
+        "(each recording's sidecar names the estimators that ran), filling in "
         f"{draws if settings['fill'] == 'draw' else 'expected values'} and refusing {refused}"
     )
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -21,8 +20,6 @@ from .variance import local_inflation, posterior_variance
 
 _DRAWS = 32  # behind each sample's standard deviation
 _ADRIFT = 10.0  # seconds after which a lost channel's level has wandered freely
-
-Refit = Callable[[Solver, np.ndarray, np.ndarray], None]
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,7 +75,6 @@ def fill(
     *,
     wanted: np.ndarray | None = None,
     beside: Beside | None = None,
-    refit: Refit | None = None,
 ) -> Fill:
     """Estimate the missing samples of a block, and check each estimate. No argument is changed.
 
@@ -99,8 +95,6 @@ def fill(
         The missing samples to return; by default, all.
     beside : callable, optional
         Gives the level of a channel that a stretch does not show.
-    refit : callable, optional
-        Changes the conditional mean in place, given the solver, the data and their mask.
 
     Returns
     -------
@@ -116,8 +110,6 @@ def fill(
     mean, places, length = believed.data, pieces.places(data.shape[1]), pieces.length
     line, solver = mean.take(places), Solver(sources, believed.unknown, block.lengths)
     history = solver.fill(mean)
-    if refit:
-        refit(solver, mean, believed.unknown)
 
     found = believed.examined.screen
     inflation, long = local_inflation(model.noise, found), length > found.windows.brief
@@ -160,9 +152,8 @@ def fill(
         Estimator.REGRESSION: block.in_track(regressed.cut(block.offsets)),
         Estimator.LINE: block.in_track(pieces.select(bridged)),
     }
-    main = Estimator.LOW_RANK if refit else Estimator.CONDITIONAL_MEAN
     runs, variance = _by_run(block, pieces, variance)
-    estimators = {main: runs - Runs.union(*others.values()), **others}
+    estimators = {Estimator.CONDITIONAL_MEAN: runs - Runs.union(*others.values()), **others}
     converged = bool(history[-1] <= TOLERANCE)
     return Fill(runs, values, variance, estimators, std, np.sqrt(history), converged)
 
