@@ -68,6 +68,7 @@ def test_faulty_recordings_and_channels_do_not_mislead(people, model, miss):
     rng, others = np.random.default_rng(0), [raw.copy() for raw in people[1:] + people[1:4]]
     others[0]["C3"] = rng.normal(0, 1e-3, 2000)
     others[1]["Pz", 500:900] = rng.normal(0, 1e-3, 400)
+    others[2]["C3"] = rng.normal(0, 1e-5, 2000)
     others[6][:] = rng.normal(0, 1e-5, (24, 2000))
     others[7][:] = rng.permutation(others[7].get_data())
     others[8][:] = np.nan

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..detect.faults import suspects
+from ..detect.faults import faulty_channels
 from ..track import Track
 from .fit_noise import fit_noise
 from .mixture import completed, typical
@@ -25,6 +25,7 @@ _FREE = 100.0  # variances of a channel, for the signal that a reference may hav
 _ROUNDS = 4  # of imputing the channels that a person lacks
 _OUTLIER = 2.0  # times the usual distance from the others, beyond which a recording is left out
 _NEAR = 0.2  # a distance, relative to the template's size, that never makes an outlier
+_OFTEN = 0.3  # the share of faulty windows, beyond which the rest of a channel is not trusted
 _LOUD = 30.0  # times the median channel's variance, beyond which a channel is no brain signal
 
 
@@ -55,7 +56,8 @@ class Template:
             return None
         noise, clean, _ = fit_noise(sample, track.sfreq, evoked=False)
         sound = noise.scale**2 < _LOUD * np.median(noise.scale**2)
-        sound[suspects(noise)] = False
+        sound &= noise.fault_share < _OFTEN
+        sound[[*faulty_channels(noise)]] = False
         if sound.sum() < _FEWEST:
             return None
         covariance = _scaled(np.pad(band_covariances(clean.data[sound], track.sfreq), _ONE_MORE))
