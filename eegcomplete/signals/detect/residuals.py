@@ -281,34 +281,51 @@ def ragged_edges(
     Each channel's whitening filter runs towards each of its gaps. From the first innovation
     that is far larger than the ones before it, the samples count as lost.
     """
-    order, reach = filters.shape[1] - 1, max(round(_REACH * sfreq), 2)
     everything = Runs.of(np.unique(missing.channel), 0, lengths.sum())
     row, start, stop = (everything - missing).cut(np.cumsum(lengths))
     borders, found = np.cumsum(np.r_[0, lengths]), []
     for edge, nearest, away in ((stop, stop - 1, -1), (start, start, 1)):
-        tested = (stop - start > order + 2) & ~np.isin(edge, borders)
-        rows, at, room = row[tested], nearest[tested], (stop - start)[tested] - order
-        times = (at[:, None] + away * np.arange(2 * reach + order)).clip(0, data.shape[1] - 1)
-        lagged = sliding_window_view(data[rows[:, None], times], order + 1, axis=1)
-        squares = np.einsum("etk,ek->et", lagged, filters[rows]) ** 2
-        valid = np.arange(2 * reach) < room[:, None]
-        # The median of a squared standard normal is 0.455.
-        squares = (
-            np.where(valid, squares, 0)
-            / (masked_median(squares, valid) / 0.455).clip(1, _ROUGHEST)[:, None]
-        )
-        sudden = squares[:, :reach] > _SUDDEN**2
-        _, shared, count = np.unique(at, return_inverse=True, return_counts=True)
-        mean = np.bincount(shared, np.minimum(squares[:, 0], _SUDDEN**2)) / count
-        sudden[:, 0] |= ((count > 3) & (mean > _SUDDEN_IN_ALL**2))[shared]
-        if away > 0:
+        tested = (stop - start > filters.shape[1] + 1) & ~np.isin(edge, borders)
+        gap = missing[missing.locate(row[tested], nearest[tested] - away)]
+        # The screen covers the samples beside a brief gap, so fewer are tested there.
+        for long, seconds in ((True, _REACH), (False, _REACH / 4)):
+            chosen = (gap.length > BRIEF * sfreq) == long
+            rows, at, room = (part[tested][chosen] for part in (row, nearest, stop - start))
+            sudden = _sudden(filters, data, rows, at, room, away, max(round(seconds * sfreq), 4))
+            _, shared, count = np.unique(at, return_inverse=True, return_counts=True)
+            mean = np.bincount(shared, np.minimum(sudden[:, 0], _SUDDEN**2)) / count
             # A stale sample repeats the last one before the gap, in every channel that has it.
-            last = missing.start[missing.locate(rows, at - 1)] - 1
-            stale = np.bincount(shared, data[rows, at] == data[rows, last]) == count
-            sudden[:, 0] |= (stale & (count > 3))[shared]
-        depth = np.max(sudden * np.arange(1, reach + 1), axis=1, initial=0)
-        found.append(Runs.of(rows, *((at, at + depth) if away > 0 else (at + 1 - depth, at + 1))))
+            stale = (away > 0) & (data[rows, at] == data[rows, gap.start[chosen] - 1])
+            together = (mean > _SUDDEN_IN_ALL**2) | (np.bincount(shared, stale) == count)
+            wrong = sudden > _SUDDEN**2
+            wrong[:, 0] |= (together & (count > 3))[shared]
+            depth = np.max(wrong * np.arange(1, wrong.shape[1] + 1), axis=1)
+            ends = (at, at + depth) if away > 0 else (at + 1 - depth, at + 1)
+            found.append(Runs.of(rows, *ends))
     return Runs.union(*found)
+
+
+def _sudden(
+    filters: np.ndarray,
+    data: np.ndarray,
+    rows: np.ndarray,
+    at: np.ndarray,
+    room: np.ndarray,
+    away: int,
+    reach: int,
+) -> np.ndarray:
+    """Return the squared innovations, (edges, reach), from each edge ``at`` in the way ``away``.
+
+    They are relative to the median of twice as many, if that is more than usual. ``room`` is the
+    number of measured samples at each edge.
+    """
+    order = filters.shape[1] - 1
+    places = (rows * data.shape[1] + at)[:, None] + away * np.arange(2 * reach + order)
+    lagged = sliding_window_view(data.take(places, mode="clip"), order + 1, axis=1)
+    valid = np.arange(2 * reach) < room[:, None] - order
+    squares = np.einsum("etk,ek->et", lagged, filters[rows]) ** 2 * valid
+    # The median of a squared standard normal is 0.455.
+    return squares[:, :reach] / (masked_median(squares, valid) / 0.455).clip(1, _ROUGHEST)[:, None]
 
 
 @dataclass(frozen=True, eq=False)

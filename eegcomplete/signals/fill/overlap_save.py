@@ -30,9 +30,9 @@ class Segments:
         self.first = (self.starts - order).repeat(counts) + expand(0 * counts, counts) * self.hop
         self._sources = np.cumsum(lengths) - lengths
 
-    def lay(self, data: np.ndarray) -> np.ndarray:
+    def lay(self, data: np.ndarray, dtype: type = bool) -> np.ndarray:
         """Spread (channels, samples), whose stretches lie end to end, over the line."""
-        line = np.zeros((len(data), self.width), data.dtype)
+        line: np.ndarray = np.zeros((len(data), self.width), dtype)
         for source, start, stop in zip(self._sources, self.starts, self.stops, strict=True):
             line[:, start:stop] = data[:, source : source + stop - start]
         return line

@@ -27,7 +27,12 @@ Part = tuple[np.ndarray, Operator]  # the unknowns that a solve takes and gives,
 
 
 def preconditioner(
-    sources: Sources, segments: Segments, runs: Runs, everywhere: np.ndarray, eliminated: np.ndarray
+    sources: Sources,
+    segments: Segments,
+    runs: Runs,
+    everywhere: np.ndarray,
+    eliminated: np.ndarray,
+    dtype: type,
 ) -> Operator:
     """Return the operator for the unknowns ``runs`` of the line.
 
@@ -37,7 +42,7 @@ def preconditioner(
     partly = np.r_[0, np.cumsum(~(everywhere | eliminated))]
     own = partly[runs.stop] - partly[runs.start]
     long, short = own > _LONG, (own > 0) & (own <= _LONG)
-    parts = list(_toeplitz_parts(sources, segments, runs[long], first[long]))
+    parts = list(_toeplitz_parts(sources, segments, runs[long], first[long], dtype))
     if short.any():
         rows, times = channel[short].repeat(length[short]), expand(runs.start[short], length[short])
         solve = _banded(sources.channel_lags, lambda: sources.channel_edge, segments, rows, times)
@@ -103,7 +108,7 @@ def _width(keys: np.ndarray, order: int) -> int:
 
 
 def _toeplitz_parts(
-    sources: Sources, segments: Segments, runs: Runs, first: np.ndarray
+    sources: Sources, segments: Segments, runs: Runs, first: np.ndarray, dtype: type
 ) -> Iterator[Part]:
     """Group long runs by the size of their FFT."""
     closed = np.array([segments.depths(runs.start)[0], segments.depths(runs.stop - 1)[1]]) > 0
@@ -112,7 +117,7 @@ def _toeplitz_parts(
     sizes = _SIZES[np.searchsorted(_SIZES, runs.length + orders)]
     for size in np.unique(sizes):
         group = sizes == size
-        filters = np.zeros((group.sum(), size))
+        filters: np.ndarray = np.zeros((group.sum(), size), dtype)
         for row, channel, order in zip(filters, runs.channel[group], orders[group], strict=True):
             row[:order] = _inverse_filter(sources.channel_lags[channel].tobytes(), order)
         length = runs.length[group]
@@ -139,7 +144,7 @@ def _toeplitz(filters: np.ndarray, length: np.ndarray, closed: np.ndarray) -> Op
     ]
 
     def solve(values: np.ndarray) -> np.ndarray:
-        padded = np.zeros(inside.shape)
+        padded = np.zeros(inside.shape, filters.dtype)
         padded[inside] = values
         coefficients = rfft(padded)
         result = power * coefficients

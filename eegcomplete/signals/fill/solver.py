@@ -14,11 +14,12 @@ from ...tensor.quadratic import minimize_quadratic
 from ..model.sources import Sources
 from ..runs import Runs, expand
 from .overlap_save import Segments
+from .penalty import Penalty
 from .preconditioner import preconditioner
 from .schur import SharedGaps, worth_eliminating
 
-TOLERANCE = 1e-4  # of the error energy that the model expects of an exact solution
-LOOSE = 1e-3  # the same, for solves that are only averaged
+TOLERANCE = 5e-4  # of the error energy that the model expects of an exact solution
+LOOSE = 1e-2  # the same, for solves that are only averaged
 _MAX_ITER = 1000
 _CACHE = 1 << 17  # values transformed at once
 
@@ -45,12 +46,19 @@ class Solver:
     missing : ndarray of bool, shape (channels, samples)
     lengths : ndarray
         The lengths of the independent stretches that lie end to end in the samples.
+    exact : bool
+        Whether to use double precision even where single precision would do.
     """
 
-    def __init__(self, sources: Sources, missing: np.ndarray, lengths: np.ndarray) -> None:
+    def __init__(
+        self, sources: Sources, missing: np.ndarray, lengths: np.ndarray, *, exact: bool = False
+    ) -> None:
+        self._dtype = dtype = np.float32 if sources.well_conditioned and not exact else np.float64
         self.sources = sources = sources.within(lengths.min())
         self._segments = segments = Segments(lengths, sources.order)
-        self._tucker = sources.tucker(segments.size)
+        self._penalty = Penalty(
+            sources.unmixing.astype(dtype), sources.precision(segments.size).astype(dtype)
+        )
         self._places = np.flatnonzero(missing)
         laid = segments.lay(missing)
         runs = Runs.from_mask(laid)
@@ -66,13 +74,14 @@ class Solver:
         index[:, times], laid[:, times] = -1, False
         self._shared = SharedGaps(sources, segments, times, near, index) if len(times) else None
         self._groups = self._group(laid, index)
-        self._hessians = [self._tucker.hessian(group.rows) for group in self._groups]
-        self._local = preconditioner(sources, segments, runs, np.all(laid, axis=0), shared)
+        self._hessians = [self._penalty.hessian(group.rows) for group in self._groups]
+        self._local = preconditioner(sources, segments, runs, np.all(laid, axis=0), shared, dtype)
         inward = np.arange(sources.order)
         edges = np.concatenate(
             [segments.starts[:, None] + inward, segments.stops[:, None] - 1 - inward]
         )
         self._edges = edges[np.any(laid, axis=0)[edges].any(1)]
+        self._edge = sources.edge.astype(dtype) if len(self._edges) else np.empty(0)
         unknowns = index[:, self._edges].ravel()
         self._edge_places = np.flatnonzero(unknowns >= 0)
         self._edge_unknowns = unknowns[self._edge_places]
@@ -99,12 +108,14 @@ class Solver:
 
     def gradient(self, data: np.ndarray) -> np.ndarray:
         """Return the penalty's gradient on the unknowns."""
-        laid = self._segments.lay(data)
+        laid = self._segments.lay(data, self._dtype)
         windows, result = self._segments.windows(laid), np.zeros(len(self._places))
         step = max(_CACHE // windows[0].size, 1)
         for group in self._groups:
             parts = (slice(first, first + step) for first in range(0, len(group.starts), step))
-            fibres = [self._tucker.gradient(windows[group.starts[p]], group.rows[p]) for p in parts]
+            fibres = [
+                self._penalty.gradient(windows[group.starts[p]], group.rows[p]) for p in parts
+            ]
             result[group.owners] = np.concatenate(fibres).take(group.owned)
         if self._shared:
             result[self._gaps] = self._shared.gradient_of(laid)
@@ -129,24 +140,23 @@ class Solver:
         return result
 
     def _hessian(self, values: np.ndarray) -> np.ndarray:
-        padded, result = np.append(values, 0), np.zeros(len(values))
+        padded, result = np.append(values, 0).astype(self._dtype), np.zeros(len(values))
         for group, hessian in zip(self._groups, self._hessians, strict=True):
             result[group.owners] = hessian(padded.take(group.unknowns)).take(group.owned)
         if self._shared:
             gaps = self._shared.solve(self._shared.gradient(values))
             result -= self._shared.spread(gaps, len(values))
-        edges = np.zeros((len(self.sources.filters), *self._edges.shape))
+        edges = np.zeros((len(self.sources.filters), *self._edges.shape), self._dtype)
         edges.put(self._edge_places, values[self._edge_unknowns])
         return self._free_edges(result, edges)
 
     def _free_edges(self, result: np.ndarray, edges: np.ndarray) -> np.ndarray:
         """Segments see zeros past an edge; take that out, to leave the stationary penalty."""
         if edges.size:
-            unmixing = self.sources.unmixing
-            excess = np.tensordot(
-                unmixing.T, np.tensordot(unmixing, edges, 1) @ self.sources.edge, 1
-            )
-            np.subtract.at(result, self._edge_unknowns, excess.take(self._edge_places))
+            unmixing, flat = self._penalty.unmixing, edges.reshape(len(edges), -1)
+            excess = (unmixing @ flat).reshape(edges.shape) @ self._edge
+            excess = unmixing.T @ excess.reshape(flat.shape)
+            result -= np.bincount(self._edge_unknowns, excess.take(self._edge_places), len(result))
         return result
 
     def _group(self, missing: np.ndarray, index: np.ndarray) -> list[_Group]:

@@ -25,6 +25,7 @@ from .statistics import detrended, diagonals
 
 _AVERAGED = 0.01  # the RMS of the channels' sum, over one channel's, which is rounding
 _NEGLIGIBLE = 1e-4  # a lost share that straight bridges cover well enough
+_LIGHT = 0.05  # a lost share for which early rounds are not worth most of the sample
 _DRIFT = 4.0  # the variance of the epochs' levels over that within them, from which they drift
 _BATCH = 1 << 19  # values in one solve of the E step
 _ROUGH = 1e-2  # its tolerance
@@ -65,13 +66,13 @@ def fit(sample: Sample, track: Track, rng: np.random.Generator, *, evoked: bool)
     data, missing, lost = sample.data, sample.missing, sample.missing.mean(2)
     spread, response = np.sqrt(sample.usual_power), np.zeros(data.shape[::2])
     first, total = _first_stage(lost, data.shape[2] / track.sfreq), data.shape[1]
-    _start(data[:, :first], missing[:, :first], 0.0 if conditions.shrinkage else OFTEN)
+    _start(data[:, :first], missing[:, :first], 0.0 if conditions.shrinkage > 0.3 else OFTEN)
     sources = m_step(data[:, :first])
     share = lost[:, :first].mean()
     heavy = int(share > 0.15) + int(share > 0.35)
     # Windows, the most rounds, the change in entropy rate that ends them, and whether to draw.
     stages = [(first, 2 if heavy else 5, 0.05, False), (first, 3 * heavy, 0.005, True)] * int(
-        share >= _NEGLIGIBLE
+        share >= (_LIGHT if conditions.long and 2 * first > total else _NEGLIGIBLE)
     )
     final = [(total, 4 if heavy else 1, 0.001, True)] * int(lost.mean() >= _NEGLIGIBLE)
     for number, (count, most, settled, draw) in enumerate(stages + final):

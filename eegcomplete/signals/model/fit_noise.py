@@ -29,6 +29,7 @@ from .sample import Sample
 from .statistics import diagonals, masked_median, orthonormal
 
 _ROUNDS = 3
+_SETTLED = 0.002  # the share of the windows that change in a last round, unless many are lost
 _DEGREES = (4, 50)  # of freedom of the Student-t weights, before and after faults are hidden
 _WILD = 25.0  # times a channel's usual energy, which keeps a stretch out of the first round
 _QUIET = 0.2  # the quantile of a channel's windows that is sound even if it loosens early on
@@ -80,14 +81,17 @@ def fit_noise(
     calm = (peaks <= max(_WILD if wary else np.inf, np.median(peaks))).repeat(
         np.diff(windows.first, append=len(lost))
     )
-    for used in [calm] + [np.ones_like(calm)] * (_ROUNDS - 1):
-        noise = _covariance(noise, filled, lost | faulty, cosines, lost, used)
+    for number in range(_ROUNDS):
+        noise = _covariance(noise, filled, lost | faulty, cosines, lost, calm | (number > 0))
         found = screen(noise, windows, cosines, lost)
-        faulty, filled = found.faulty, np.where(found.believed[..., None], cosines, found.predicted)
-    located = by_kind(
-        [f for f in locate(noise, found, data, missing, lengths) if f.kind != "movement"]
-    )
-    located_share = Runs.union(*located.values()).count(len(data)) / (~mask).sum(1).clip(1)
+        changed, faulty = np.mean(found.faulty != faulty), found.faulty
+        if number and changed + lost.mean() / 200 < _SETTLED:
+            break
+        filled = np.where(found.believed[..., None], cosines, found.predicted)
+    doubtful = (faulty.mean(0) > 0.01) | (np.mean(found.energy * faulty, axis=0) > 0.1)
+    some = replace(found, faulty=faulty & doubtful)
+    located = [f for f in locate(noise, some, data, missing, lengths) if f.kind != "movement"]
+    located_share = Runs.union(*by_kind(located).values()).count(len(data)) / (~mask).sum(1).clip(1)
     found = vouched(noise, found, cosines)
     hidden = distrusted(found, missing, lengths) | unexamined(found, missing, lengths)
     filters = _innovation_filters(data, missing | hidden, lengths, noise.scale)

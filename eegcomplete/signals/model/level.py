@@ -72,6 +72,8 @@ class Level:
         first, believed = found.windows.first, found.believed
         number, count = np.diff(first, append=len(means)), np.add.reduceat(believed + 0, first)
         offset = np.add.reduceat(means * believed, first) / count.clip(1)
+        if count.all() and np.all(np.abs(offset) * noise.scale <= self.spread):
+            return None
         for _ in range(_ROUNDS):
             rest = conditional_mean(noise.precision, means - offset.repeat(number, 0), ~believed)
             offset += np.add.reduceat(rest, first) / number[:, None]

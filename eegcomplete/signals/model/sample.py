@@ -165,11 +165,14 @@ def draw_sample(track: Track, seconds: float, length: int) -> Sample | None:
     wanted = seconds * max(min(track.sfreq, 250), track.sfreq / 4)
     count = int(np.ceil(min(wanted, _MOST_VALUES / track.n_channels) / length))
     starts = starts[usable][_choose(lost[:, usable], count)]
-    data = np.empty((track.n_channels, len(starts), length))
-    missing = np.zeros(data.shape, bool)
-    for index, start in enumerate(starts):
-        data[:, index] = track.read(start, start + length)
-        missing[:, index] = track.unknown.to_mask(track.n_channels, start, start + length)
+    order, shape = np.argsort(starts), (track.n_channels, len(starts), length)
+    data, missing = np.empty(shape), np.empty(shape, bool)
+    # Windows that follow each other are read together.
+    apart = np.diff(starts[order]) != length
+    for some in np.split(order, np.flatnonzero(apart | (np.arange(len(apart)) % 32 == 31)) + 1):
+        span, shape = (starts[some[0]], starts[some[-1]] + length), (len(data), len(some), length)
+        data[:, some] = track.read(*span).reshape(shape)
+        missing[:, some] = track.unknown.to_mask(len(data), *span).reshape(shape)
     sums, counts = _level_sums(data, missing)
     # Joined recordings each have their own offsets; epochs share theirs.
     part = np.searchsorted([] if track.epoch else track.breaks, starts, "right")

@@ -8,10 +8,10 @@ from functools import cached_property
 import numpy as np
 from scipy.fft import irfft, next_fast_len, rfft
 
-from ...tensor.core_prior import PriorTucker
 from .autoregression import autocorrelation, shorten, sum_diagonals
 from .statistics import scored_band
 
+_SINGLE = 3e7  # the largest rough condition number that is left to single precision
 _BANDS, _POINTS = 8, 6  # the scored range in log-spaced bands, and frequencies in each
 
 
@@ -130,9 +130,12 @@ class Sources:
         """Return the spectrum of the median channel."""
         return np.median(self.loadings**2 @ self.variances(frequencies), axis=0)
 
-    def tucker(self, length: int) -> PriorTucker:
-        """Return the Tucker model of segments of this length."""
-        return PriorTucker(self.unmixing, self.precision(length))
+    @cached_property
+    def well_conditioned(self) -> bool:
+        """Whether single precision resolves the penalty, and is then twice as fast."""
+        own = self.unmixing.T**2 @ self.precision(4 * self.order)
+        spread = np.max(own.max(1) / own.min(1)) * np.linalg.cond(self.band_precision[-1]) ** 0.5
+        return bool(spread < _SINGLE and own.max() < 1e30 and own.min() > 1e-30)
 
     def within(self, length: int) -> Sources:
         """Return the same sources for stretches that may be as short as ``length``."""

@@ -46,11 +46,14 @@ def test_fill_is_the_conditional_mean(sources, kind, lengths):
     data = sources.simulate(sum(lengths), np.random.default_rng(2))
     full, lost = precision(sources.within(min(lengths)), lengths), missing.ravel()
     exact = np.linalg.solve(full[lost][:, lost], -full[lost][:, ~lost] @ data[~missing])
-    solver = Solver(sources, missing, np.array(lengths))
+    solver = Solver(sources, missing, np.array(lengths), exact=True)
     np.testing.assert_allclose(solver.gradient(data), (full @ data.ravel())[lost], atol=1e-6)
     data[missing] = 0
     solver.fill(data, 1e-16)
     np.testing.assert_allclose(data[missing], exact, atol=1e-5)
+    data[missing] = 0
+    Solver(sources, missing, np.array(lengths)).fill(data)
+    assert np.std(data[missing] - exact) < 0.03 * exact.std()
 
 
 @pytest.mark.parametrize(("rows", "stop", "steps"), [(slice(None), 104, 0), (0, 164, 1)])

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy.fft import irfft, rfft
@@ -12,7 +13,7 @@ _FEW = 8  # up to this many fibres in a slice, their couplings are cheaper than 
 
 
 @dataclass(frozen=True, eq=False)
-class PriorTucker:
+class Penalty:
     """The penalty ``sum(core**2 / variance) / 2`` of a Tucker model with fixed, square factors.
 
     Tensors are stored as (segment, channel, time). The channel factor is the inverse of
@@ -40,17 +41,27 @@ class PriorTucker:
         if rows.shape[1] > _FEW or columns.ndim == 2:
             return lambda fibres: self._through_core(columns.swapaxes(-1, -2), columns, fibres)
         pairs = columns[:, :, None] * columns[:, None]
-        coupling = np.tensordot(pairs, self.precision.repeat(2, axis=1), 1)
-        return lambda fibres: irfft(
-            np.einsum("sijf,sjf->sif", coupling, rfft(fibres).view(float)).view(complex)
-        )
+        coupling = np.tensordot(pairs, self._doubled, 1)
+        return lambda fibres: _irfft(np.einsum("sijf,sjf->sif", coupling, _parts(rfft(fibres))))
+
+    @cached_property
+    def _doubled(self) -> np.ndarray:
+        return self.precision.repeat(2, axis=1)
 
     def _columns(self, rows: np.ndarray) -> np.ndarray:
         """Return the unmixing's columns for each segment; ``rows`` ascend, so all are alike."""
         return self.unmixing.T if rows.shape[1] == self.unmixing.shape[1] else self.unmixing.T[rows]
 
     def _through_core(self, into: np.ndarray, out: np.ndarray, fibres: np.ndarray) -> np.ndarray:
-        # Real views let the real matrices multiply complex coefficients at half the cost.
-        core = into @ rfft(fibres).view(float)
-        core *= self.precision.repeat(2, axis=1)
-        return irfft((out @ core).view(complex))
+        core = into @ _parts(rfft(fibres))
+        core *= self._doubled
+        return _irfft(out @ core)
+
+
+def _parts(coefficients: np.ndarray) -> np.ndarray:
+    """Return real and imaginary parts side by side, which real matrices multiply faster."""
+    return coefficients.view(coefficients.real.dtype)
+
+
+def _irfft(parts: np.ndarray) -> np.ndarray:
+    return irfft(parts.view(np.result_type(parts, np.complex64)))
