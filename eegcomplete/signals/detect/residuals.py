@@ -288,8 +288,9 @@ def ragged_edges(
         tested = (stop - start > filters.shape[1] + 1) & ~np.isin(edge, borders)
         gap = missing[missing.locate(row[tested], nearest[tested] - away)]
         # The screen covers the samples beside a brief gap, so fewer are tested there.
+        cut_off = np.searchsorted(borders, gap.start) < np.searchsorted(borders, gap.stop, "right")
         for long, seconds in ((True, _REACH), (False, _REACH / 4)):
-            chosen = (gap.length > BRIEF * sfreq) == long
+            chosen = (cut_off | (gap.length > BRIEF * sfreq)) == long
             rows, at, room = (part[tested][chosen] for part in (row, nearest, stop - start))
             sudden = _sudden(filters, data, rows, at, room, away, max(round(seconds * sfreq), 4))
             _, shared, count = np.unique(at, return_inverse=True, return_counts=True)

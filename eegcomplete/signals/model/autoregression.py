@@ -41,18 +41,22 @@ def lag_covariance(windows: np.ndarray, order: int) -> np.ndarray:
     return total / (len(windows) * (windows.shape[-1] - order))
 
 
-def whitening_filters(covariance: np.ndarray) -> np.ndarray:
+def whitening_filters(covariance: np.ndarray, ridge: float = 1e-13) -> np.ndarray:
     """Return the stable least-squares filters that turn each row into noise of variance one."""
     size = covariance.shape[1]
-    ridged = covariance + 1e-13 * covariance[:, :1, :1] * np.eye(size)
+    ridged = covariance + ridge * covariance[:, :1, :1] * np.eye(size)
     filters = np.linalg.solve(ridged, np.eye(size, 1)[None])[..., 0]
     filters /= np.sqrt(filters[:, :1])
     # Drift and mains put roots on the unit circle, and least squares may put them just outside.
-    for damping in 1e-5 * 2.0 ** np.arange(17):
+    for damping in 1e-5 * 4.0 ** np.arange(5):
         unstable = ~shorten(filters, 0)[1]
         if not unstable.any():
-            break
+            return filters
         filters[unstable] *= (1 - damping) ** np.arange(size)
+    # Kinks at the windows' ends put roots far outside, in bands that a low-pass has emptied.
+    # Damping those would change the whole spectrum; a floor of white noise changes only them.
+    if ridge < 1 and (unstable := ~shorten(filters, 0)[1]).any():
+        filters[unstable] = whitening_filters(covariance[unstable], max(30 * ridge, 1e-7))
     return filters
 
 

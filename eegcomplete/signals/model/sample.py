@@ -10,7 +10,7 @@ import numpy as np
 
 from ..fill.bridge import bridge
 from ..runs import Runs, expand
-from ..track import Track
+from ..track import BRIEF, Track
 from .statistics import masked_median, window_power
 
 _WINDOW = 2.0  # seconds
@@ -173,6 +173,13 @@ def draw_sample(track: Track, seconds: float, length: int) -> Sample | None:
         span, shape = (starts[some[0]], starts[some[-1]] + length), (len(data), len(some), length)
         data[:, some] = track.read(*span).reshape(shape)
         missing[:, some] = track.unknown.to_mask(len(data), *span).reshape(shape)
+    if not track.epoch:
+        # A mark that ends just outside a window may be too short. A gap of one sample at that
+        # end has the samples beside it tested.
+        long, reach = track.unknown[track.unknown.length > track.samples(BRIEF)], length // 8
+        for end, first in ((0, (starts - reach).clip(0)), (-1, starts + length)):
+            last = first + reach if end else starts
+            missing[:, :, end] |= long.count_in(len(data), first, last) > 0
     sums, counts = _level_sums(data, missing)
     # Joined recordings each have their own offsets; epochs share theirs.
     part = np.searchsorted([] if track.epoch else track.breaks, starts, "right")
