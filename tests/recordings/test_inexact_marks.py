@@ -260,7 +260,7 @@ def test_a_wrong_sample_among_scattered_losses_is_not_amplified(prepared):
     assert "straight line" in case.log.estimators
 
 
-@pytest.mark.parametrize("seed", range(24))
+@pytest.mark.parametrize("seed", [*range(24), 102, 127, 151, 156])
 def test_no_fill_is_far_outside_the_data(prepared, seed):
     rng = np.random.default_rng(seed)
     case = Case(prepared[list(PREPARATIONS)[seed % len(PREPARATIONS)]])
@@ -356,3 +356,13 @@ def test_the_advice_for_a_long_gap_solves_it(raw):
     with pytest.warns(RuntimeWarning, match="raise max_gap and set max_error=None"):
         repair(raw)
     assert not repair(raw, max_gap=1, max_error=None)[1].unfilled
+
+
+def test_a_mark_that_ends_just_outside_a_learned_window_spoils_no_model(prepared):
+    case = Case(prepared["low-passed"])
+    case.marked[:] = False
+    case.marked[case.row, 2800:3200] = True
+    exact = case.run(), case.log.errors.max()
+    case.data[case.row, 2797:3203] += 4 * SIZE + 2 * noise(406)
+    assert case.run() < 1.3 * exact[0]
+    assert case.log.errors.max() < 1.3 * exact[1]

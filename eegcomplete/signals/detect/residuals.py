@@ -20,7 +20,7 @@ from ..model.gaussian import leave_one_out
 from ..model.noise import SensorNoise
 from ..model.statistics import masked_median, scored_band
 from ..runs import Pieces, Runs, expand
-from ..track import BRIEF
+from ..track import BRIEF, mostly_lost
 
 WINDOW = 0.5  # seconds
 
@@ -286,24 +286,22 @@ def ragged_edges(
     borders, found = np.cumsum(np.r_[0, lengths]), []
     for edge, nearest, away in ((stop, stop - 1, -1), (start, start, 1)):
         tested = (stop - start > filters.shape[1] + 1) & ~np.isin(edge, borders)
-        gap = missing[missing.locate(row[tested], nearest[tested] - away)]
-        # The screen covers the samples beside a brief gap, so fewer are tested there.
-        cut_off = np.searchsorted(borders, gap.start) < np.searchsorted(borders, gap.stop, "right")
-        for long, seconds in ((True, _REACH), (False, _REACH / 4)):
-            chosen = (cut_off | (gap.length > BRIEF * sfreq)) == long
-            rows, at, room = (part[tested][chosen] for part in (row, nearest, stop - start))
-            sudden = _sudden(filters, data, rows, at, room, away, max(round(seconds * sfreq), 4))
-            _, shared, count = np.unique(at, return_inverse=True, return_counts=True)
-            mean = np.bincount(shared, np.minimum(sudden[:, 0], _SUDDEN**2)) / count
-            # A stale sample repeats the last one before the gap, in every channel that has it.
-            stale = (away > 0) & (data[rows, at] == data[rows, gap.start[chosen] - 1])
-            together = (mean > _SUDDEN_IN_ALL**2) | (np.bincount(shared, stale) == count)
-            wrong = sudden > _SUDDEN**2
-            wrong[:, 0] |= (together & (count > 3))[shared]
-            depth = np.max(wrong * np.arange(1, wrong.shape[1] + 1), axis=1)
-            ends = (at, at + depth) if away > 0 else (at + 1 - depth, at + 1)
-            found.append(Runs.of(rows, *ends))
-    return Runs.union(*found)
+        rows, at, room = row[tested], nearest[tested], (stop - start)[tested]
+        sudden = _sudden(filters, data, rows, at, room, away, max(round(_REACH * sfreq), 4))
+        _, shared, count = np.unique(at, return_inverse=True, return_counts=True)
+        mean = np.bincount(shared, np.minimum(sudden[:, 0], _SUDDEN**2)) / count
+        # A stale sample repeats the last one before the gap, in every channel that has it.
+        last = missing.start[missing.locate(rows, at - away)] - 1
+        stale = np.bincount(shared, data[rows, at] == data[rows, last]) == count
+        together = (mean > _SUDDEN_IN_ALL**2) | (stale & (away > 0))
+        wrong = sudden > _SUDDEN**2
+        wrong[:, 0] |= (together & (count > 3))[shared]
+        depth = np.max(wrong * np.arange(1, wrong.shape[1] + 1), axis=1)
+        found.append(Runs.of(rows, *((at, at + depth) if away > 0 else (at + 1 - depth, at + 1))))
+    ragged = Runs.union(*found)
+    # What is ragged in most channels is so in the rest, which may have no room for a test.
+    everywhere = mostly_lost(ragged, len(data)) if len(data) > 3 else Runs()
+    return ragged | everywhere.on(np.arange(len(data)))
 
 
 def _sudden(

@@ -15,7 +15,7 @@ from ..model.noise import SensorNoise
 from ..model.statistics import detrended, masked_median
 from ..runs import Pieces, Runs
 from ..track import mostly_lost
-from .bridge import distances_to
+from .bridge import bridge, distances_to
 from .solver import Solver
 
 # A window of a long fill fails if it departs from the regression on the believed channels by
@@ -23,6 +23,25 @@ from .solver import Solver
 _DEPARTURE = (12.0, 0.5)
 _OVERSHOOT = 6.0  # times a channel's RMS there, by which a fill may leave a straight line
 _BESIDE = 0.5  # seconds on each side of a regression that give it its level
+
+
+def tame_packets(model: SignalModel, examined: Examined, data: np.ndarray, block: Block) -> Runs:
+    """Bridge in place the fills of lost packets that overshoot, and return them.
+
+    A packet may lie inside a long loss, or feed a `regress`, where nothing else would test it.
+    """
+    lost = mostly_lost(examined.unknown, len(data))
+    lost = lost[lost.length <= 3 * examined.screen.windows.brief]
+    pieces = lost.on(np.arange(len(data))).cut(block.offsets)
+    if not lost:
+        return lost
+    ends = data[pieces.channel, np.clip([pieces.start - 1, pieces.stop], 0, data.shape[1] - 1)]
+    values = data.take(pieces.places(data.shape[1]))
+    beyond = values - values.clip(*np.sort(ends, axis=0).repeat(pieces.length, axis=1))
+    far = Runs.of(*pieces.select(overshoots(model, examined.screen, pieces, beyond)[1]))
+    if far := far & examined.unknown:
+        bridge(data, far.to_mask(len(data), 0, data.shape[1]), block.lengths)
+    return far
 
 
 def solve_again(
@@ -61,7 +80,7 @@ def _departs(
     # The first cosine is the slope by which a fill joins two levels.
     departs[where] = unshared(cosines[:, 1:], (cosines - found.predicted[where])[:, 1:]) > limit
     # A spike of one sample has little energy in the band.
-    loudness = np.sum(found.predicted[where] ** 2, axis=1).clip(1)
+    loudness = np.sum(np.square([found.predicted[where], cosines]), axis=2).max(0).clip(1)
     peaks = np.abs(detrended(parts)).max(1, initial=0)
     departs[where] |= peaks > _OVERSHOOT * model.level.spread[row] * np.sqrt(loudness)
     return departs
@@ -124,7 +143,7 @@ def _cosines(
 def overshoots(
     model: SignalModel, found: Screen, pieces: Pieces, departure: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Return each piece's variance around it, and whether it is a brief fill far beyond that.
+    """Return each piece's variance around it, and whether its fill is far beyond that.
 
     ``departure`` is each value's distance from the straight line over its gap.
     """
@@ -132,4 +151,4 @@ def overshoots(
     loudness = found.windows.mean_over(found.power, pieces).clip(1)
     farthest = np.maximum.reduceat(np.abs(departure), np.cumsum(length) - length)
     far = farthest > _OVERSHOOT * model.level.spread[channel] * np.sqrt(loudness)
-    return loudness * model.rms[channel] ** 2, far & (length <= found.windows.brief)
+    return loudness * model.rms[channel] ** 2, far

@@ -110,6 +110,7 @@ def fill(
     mean, places, length = believed.data, pieces.places(data.shape[1]), pieces.length
     line, solver = mean.take(places), Solver(sources, believed.unknown, block.lengths)
     history = solver.fill(mean)
+    tamed = check.tame_packets(model, believed.examined, mean, block)
 
     found = believed.examined.screen
     inflation, long = local_inflation(model.noise, found), length > found.windows.brief
@@ -133,6 +134,7 @@ def fill(
         values[own] += carried.values
         variance[within] *= carried.roughness
     flat, bridged = check.overshoots(model, found, pieces, values - line)
+    bridged = ~long & (bridged | (tamed.locate(pieces.channel, pieces.start) >= 0))
     values = np.where(bridged.repeat(length), line, values)
     variance = np.where(bridged, flat, variance)
 
