@@ -1,6 +1,8 @@
 from .damage import plot_damage as plot_damage
 from .errors import plot_error as plot_error
+from .faults import plot_faults as plot_faults
 from .fit import plot_fit as plot_fit
+from .quality import plot_quality as plot_quality
 from .report import add_to_report as add_to_report
 from .scores import plot_validation as plot_validation
 from .spectra import plot_spectra as plot_spectra

@@ -3,25 +3,31 @@
 from __future__ import annotations
 
 import numpy as np
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.colors import to_rgb
-from matplotlib.figure import Figure
+from matplotlib.figure import Figure, SubFigure
 from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
 
 from ..recordings.layout import Layout
 from ..recordings.log import RepairLog
+from ..recordings.wording import counted
 from ..signals.runs import Runs
 from .reading import check_log, kept
-from .style import FAINT, REPAIRED, UNREPAIRED, drawing, legend, literal
+from .style import FAINT, MEASURED, PALETTE, UNREPAIRED, drawing, legend, literal
 
 _COLUMNS = 500  # fewer than the pixels, so that none is skipped
-_PALEST = 0.3  # the shade of one lost sample, which must show in an hour
+_PALEST = 0.45  # the shade of one lost sample, which must show in an hour
 _LABELS = 128
+_ALL = 64  # channels up to which the intact ones get a row too
+_NAMES = {"given": "marked", "nan": "NaN"}
+
+Layers = dict[str, tuple[Runs, str]]  # samples that do not overlap, and their colour, by label
 
 
 def plot_damage(log: RepairLog, *, fig: Figure | None = None, show: bool = True) -> Figure:
-    """Map what was repaired and what stays bad, by channel and time.
+    """Map what was repaired and why, and what stays bad, by channel and time.
 
     Parameters
     ----------
@@ -35,46 +41,83 @@ def plot_damage(log: RepairLog, *, fig: Figure | None = None, show: bool = True)
     Returns
     -------
     fig : Figure
-        The map, in which a paler shade is an interval that was lost in part, and each channel's
-        lost share.
+        The map, with a colour for each cause, and each channel's lost share. A paler shade is an
+        interval that was lost in part. Of over 64 channels, only the damaged ones are shown.
     """
     check_log(log)
-    layout, rows = log.layout, log.rows
-    edges = np.unique(np.linspace(0, layout.n_times, _COLUMNS + 1).astype(int))
-    image, before = np.ones((len(rows), len(edges) - 1, 3)), np.zeros(len(rows))
-    layers, (label, extent) = _layers(log), _time_axis(layout)
-    height = 1.3 + min(0.25 * len(rows), 2 + 0.085 * len(rows), 13)
-    with drawing(fig, height, show) as fig:
-        left, right = fig.subplots(1, 2, sharey=True, width_ratios=[7, 1])
-        for runs, colour in layers.values():
-            counts = runs.take(rows).count_in(len(rows), edges[:-1], edges[1:])
-            shade = _PALEST + (1 - _PALEST) * counts / np.diff(edges)
-            image[counts > 0] = 1 - np.outer(shade[counts > 0], 1 - np.array(to_rgb(colour)))
-            share = 100 * counts.sum(1) / layout.n_times
-            lost = np.flatnonzero(share)
-            right.barh(lost, share[lost], left=before[lost], color=colour)
-            before += share
-        box = (*extent, len(rows) - 0.5, -0.5)
-        left.imshow(image, aspect="auto", interpolation="nearest", extent=box)
-        left.set_xlabel(label)
-        left.xaxis.set_major_locator(MaxNLocator(steps=[1, 2, 5, 10], integer=bool(layout.epoch)))
-        left.spines[:].set_visible(True)
-        _name_rows(left, layout.names(rows))
-        right.set(xlabel="Lost (%)", xlim=(0, before.max() or 1))
-        right.tick_params(left=False)
-        legend(fig, {name: Patch(color=colour) for name, (_, colour) in layers.items()})
+    layers = _layers(log)
+    with drawing(fig, map_height(log.rows, layers), show) as fig:
+        legend(fig, draw_map(fig, log.layout, log.rows, layers, "Lost (%)"))
     return fig
 
 
-def _layers(log: RepairLog) -> dict[str, tuple[Runs, str]]:
-    """Return sets of samples that do not overlap, with their colours; the last is drawn on top."""
+def map_height(rows: np.ndarray, layers: Layers) -> float:
+    """Return the inches in which the channels' names stay apart."""
+    n_channels = len(_shown(rows, layers))
+    return 1.5 + min(0.25 * n_channels, 2 + 0.085 * n_channels, 13)
+
+
+def cause_name(cause: str) -> str:
+    """Return a cause as a reader knows it."""
+    return _NAMES.get(cause, cause)
+
+
+def by_cause(causes: dict[str, Runs], label: str = "{}") -> Layers:
+    """Give each cause a colour, commonest first. Those beyond the palette share one."""
+    found = sorted((c for c in causes.items() if c[1]), key=lambda c: -c[1].length.sum())
+    layers = {
+        label.format(cause_name(cause)): (runs, colour)
+        for (cause, runs), colour in zip(found, PALETTE, strict=False)
+    }
+    if rest := Runs.union(*(runs for _, runs in found[len(PALETTE) :])):
+        layers[label.format("other")] = rest, MEASURED
+    return layers
+
+
+def draw_map(
+    fig: Figure | SubFigure, layout: Layout, rows: np.ndarray, layers: Layers, share_label: str
+) -> dict[str, Artist]:
+    """Draw layers, the last on top, beside each channel's share; return the legend's entries."""
+    n_channels, rows = len(rows), _shown(rows, layers)
+    edges = np.unique(np.linspace(0, layout.n_times, _COLUMNS + 1).astype(int))
+    image, before = np.ones((len(rows), len(edges) - 1, 3)), np.zeros(len(rows))
+    label, extent = _time_axis(layout)
+    left, right = fig.subplots(1, 2, sharey=True, width_ratios=[7, 1])
+    for runs, colour in layers.values():
+        counts = runs.take(rows).count_in(len(rows), edges[:-1], edges[1:])
+        shade = _PALEST + (1 - _PALEST) * counts / np.diff(edges)
+        image[counts > 0] = 1 - np.outer(shade[counts > 0], 1 - np.array(to_rgb(colour)))
+        share = 100 * counts.sum(1) / layout.n_times
+        lost = np.flatnonzero(share)
+        right.barh(lost, share[lost], left=before[lost], color=colour)
+        before += share
+    box = (*extent, len(rows) - 0.5, -0.5)
+    left.imshow(image, aspect="auto", interpolation="nearest", extent=box)
+    left.set_xlabel(label)
+    left.xaxis.set_major_locator(MaxNLocator(steps=[1, 2, 5, 10], integer=bool(layout.epoch)))
+    left.spines[:].set_visible(True)
+    _name_rows(left, layout.names(rows))
+    if len(rows) < n_channels:
+        left.set_title(f"Not shown: {counted(n_channels - len(rows), 'intact channel')}")
+    right.set(xlabel=share_label, xlim=(0, before.max() or 1))
+    right.tick_params(left=False)
+    return {name: Patch(color=colour) for name, (_, colour) in layers.items()}
+
+
+def _shown(rows: np.ndarray, layers: Layers) -> np.ndarray:
+    damaged = np.intersect1d(rows, Runs.union(*(runs for runs, _ in layers.values())).channel)
+    return damaged if len(rows) > _ALL and len(damaged) else rows
+
+
+def _layers(log: RepairLog) -> Layers:
     layout, left = log.layout, log.unfilled
     starts = np.arange(0, layout.n_times, layout.shape[-1])
     dropped = layout.epochs(0, np.flatnonzero(~kept(log, starts))).on(log.rows)
-    layers = {"Repaired": (log.filled - dropped, REPAIRED)}
+    filled = log.filled - dropped
+    layers = by_cause({cause: runs & filled for cause, runs in log.causes.items()}, "{}, repaired")
     if dropped:
-        layers["Dropped epoch"] = dropped - left, FAINT
-    return layers | {"Still bad": (left, UNREPAIRED)}
+        layers["dropped epoch"] = dropped - left, FAINT
+    return layers | ({"still bad": (left, UNREPAIRED)} if left else {})
 
 
 def _time_axis(layout: Layout) -> tuple[str, tuple[float, float]]:

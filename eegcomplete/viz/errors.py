@@ -13,7 +13,7 @@ from matplotlib.figure import Figure
 
 from ..recordings import channels
 from ..recordings.log import RepairLog
-from .reading import check_log
+from .reading import check_log, unit
 from .style import FAINT, MEASURED, UNREPAIRED, drawing, legend, literal, say
 
 _BARS = 20
@@ -38,6 +38,7 @@ def plot_error(
     Returns
     -------
     fig : Figure
+        Each bar also gives its error in the channel's unit, such as microvolts.
         Electrodes are coloured one by one: an error has no value between them.
     """
     check_log(log)
@@ -57,12 +58,22 @@ def plot_error(
             bars = fig.subplots()
         values = np.array([errors[name] for name in worst])
         drawn = bars.barh(range(len(worst)), values, color=scale.to_rgba(values))
-        bars.bar_label(drawn, fmt="%.2f", padding=2, fontsize=8)
+        sizes = [error_text(log, log.ch_names.index(name), errors[name]) for name in worst]
+        bars.bar_label(drawn, sizes, padding=2, fontsize=8)
         bars.set_yticks(range(len(worst)), [*map(literal, worst)])
-        bars.set(xlabel=_LABEL, xlim=(0, max(top, 1.1 * values[0])), ylim=(len(worst) - 0.4, -0.6))
+        bars.set(xlabel=_LABEL, xlim=(0, max(top, 1.4 * values[0])), ylim=(len(worst) - 0.4, -0.6))
         if len(errors) > len(worst):
             bars.set_title(f"The {len(worst)} largest of {len(errors)}")
     return fig
+
+
+def error_text(log: RepairLog, row: int, error: float) -> str:
+    """Return a relative error, and its size in the channel's unit if the log has that."""
+    if log.rms is None or not np.isfinite(log.rms[row]):
+        return f"{error:.2f}"
+    name, factor = unit(log.layout, row)
+    size = np.format_float_positional(error * factor * log.rms[row], 2, fractional=False, trim="-")
+    return f"{error:.2f} ({size} {name})"
 
 
 def _flattened(log: RepairLog, info: mne.Info | None) -> dict[str, complex]:

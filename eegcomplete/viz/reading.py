@@ -8,9 +8,18 @@ import mne
 import numpy as np
 
 from ..recordings import channels
-from ..recordings.layout import Recording
+from ..recordings.faults import Faults
+from ..recordings.layout import Layout, Recording
 from ..recordings.log import RepairLog
 from ..recordings.samples import Samples, loaded
+
+_MAGNETIC = {"mag": ("fT", 1e15), "grad": ("fT/cm", 1e13)}
+_SHORTEST, _LONGEST = 1.5, 6.0  # seconds shown around a span: single samples, and waves, both show
+
+
+def unit(layout: Layout, row: int) -> tuple[str, float]:
+    """Return the unit in which a channel is drawn, and the factor from SI units to it."""
+    return _MAGNETIC.get(layout.ch_types[row], ("\N{MICRO SIGN}V", 1e6))
 
 
 def check_log(log: object) -> None:
@@ -42,6 +51,17 @@ def window_starts(log: RepairLog, length: int, most: int = 1000) -> np.ndarray:
     return starts[kept(log, starts)]
 
 
+def around(layout: Layout, start: int, stop: int) -> tuple[int, int]:
+    """Return a window within one epoch that holds a span, or the onset of a long one."""
+    width = layout.shape[-1]
+    seconds = np.clip(2 * (stop - start) / layout.sfreq, _SHORTEST, _LONGEST)
+    length = min(max(round(seconds * layout.sfreq), 2), width)
+    first = start - max((length - (stop - start)) // 2, length // 6)
+    zero = start // width * width
+    first = int(np.clip(first, zero, zero + width - length))
+    return first, first + length
+
+
 def picked(log: RepairLog, picks: Any) -> np.ndarray:
     """Return the rows of one channel name or several."""
     names = [picks] if isinstance(picks, str) else list(picks)
@@ -51,25 +71,27 @@ def picked(log: RepairLog, picks: Any) -> np.ndarray:
 
 
 class Reader:
-    """A recording that is checked against a log. A Raw on disk is read only where it is needed."""
+    """A recording that is checked against a log or its faults. A Raw is read only where needed."""
 
-    def __init__(self, inst: Recording, log: RepairLog, role: str) -> None:
+    def __init__(self, inst: Recording, log: RepairLog | Faults, role: str) -> None:
         self.samples = Samples(inst if isinstance(inst, mne.io.BaseRaw) else loaded(inst))
         own, logged = self.samples.layout, log.layout
+        self.layout, self.line_freq = logged, inst.info["line_freq"]
         self.width = logged.shape[-1]
         self.epochs = np.arange(logged.n_times // self.width)
-        if log.selection is not None and own.n_times != logged.n_times:
-            self.epochs = log.selection
+        selection = log.selection if isinstance(log, RepairLog) else None
+        if selection is not None and own.n_times != logged.n_times:
+            self.epochs = selection
         shape = (len(self.epochs), *logged.shape[1:]) if logged.epoch else logged.shape
         if (own.kind, own.shape, own.ch_names) != (logged.kind, shape, logged.ch_names):
             raise ValueError(
                 f"{role} ({own.kind} of shape {own.shape}) does not have the channels and samples "
-                f"of the log ({logged.kind} of shape {shape}). Plot before cropping, picking, "
-                "renaming, resampling or dropping epochs."
+                f"that were examined ({logged.kind} of shape {shape}). Plot before cropping, "
+                "picking, renaming, resampling or dropping epochs."
             )
 
     def read(self, rows: np.ndarray, start: int, stop: int) -> np.ndarray:
-        """Return (len(rows), stop - start) values in microvolts; NaN in a dropped epoch."""
+        """Return (len(rows), stop - start) values in their `unit`; NaN in a dropped epoch."""
         values = np.full((len(rows), stop - start), np.nan)
         first, last = np.searchsorted(self.epochs, [start // self.width, -(-stop // self.width)])
         for own in range(first, last):
@@ -79,4 +101,5 @@ class Reader:
             values[:, low - start : high - start] = self.samples.read(
                 rows, low + shift, high + shift
             )
-        return np.where(np.isfinite(values), 1e6 * values, np.nan)
+        factors = np.array([unit(self.layout, row)[1] for row in rows])
+        return np.where(np.isfinite(values), factors[:, None] * values, np.nan)

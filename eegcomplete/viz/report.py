@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+from base64 import b64encode
+from collections.abc import Iterator
 from html import escape
+from io import BytesIO
 
 import mne
 from matplotlib.figure import Figure
@@ -13,19 +16,27 @@ from ..recordings.log import RepairLog
 from ..recordings.validation.result import Validation
 from .damage import plot_damage
 from .errors import plot_error
+from .fills import rebuilt_figures, worst_fills
 from .fit import plot_fit
+from .quality import Quality
 from .scores import plot_validation
 from .spectra import plot_spectra
-from .traces import plot_traces
 
 _TAGS = ("eegcomplete",)
+_NO_MAINS = " Drawn without mains."
 _CAPTIONS = {
-    "Damage": "Lost samples. A paler shade is an interval that was lost in part.",
-    "Traces": "A stretch with many repairs.",
+    "Channel sizes and spectra": "From up to 120 seconds, spread evenly over the recording. A dot "
+    "is a channel's median second, and its line reaches the largest.",
+    "Suspects": "Up to six channels that look faulty where nothing was repaired, each where it "
+    "stands out most among those seconds." + _NO_MAINS,
+    "Damage": "What was repaired, by cause, and what stays bad. A paler shade is an interval that "
+    "was lost in part.",
+    "Worst fills": "The spans with the largest expected error, one for each channel. A large fault "
+    "runs off the scale." + _NO_MAINS,
+    "Rebuilt channels": "These were computed from the other channels throughout." + _NO_MAINS,
     "Expected error": "0 is exact, and 1 is no better than a flat line.",
-    "Spectra": "The channels with the most repairs. An expected value has less power than the "
-    "signal; a draw has about the same.",
-    "Rank and convergence": "The model that filled the samples.",
+    "Spectra of the fills": "The channels with the most repairs. A fill lacks the power that "
+    'could not be predicted, unless it was made with fill="draw".',
     "Validation by channel": "Good samples were hidden, repaired, and compared with the truth.",
 }
 
@@ -41,6 +52,9 @@ def add_to_report(
 ) -> None:
     """Add a repair's summary, figures and methods paragraph to a report.
 
+    The channels' sizes and spectra, and the traces of suspects, are shown even if nothing was
+    repaired. Of a Raw that is not loaded, only a bounded number of short windows is read.
+
     Parameters
     ----------
     report : mne.Report
@@ -54,23 +68,44 @@ def add_to_report(
     section : str
         The heading. Give each recording of a report its own.
     """
-    # Figures outside pyplot open no window, and need no closing.
-    figures = {"Damage": plot_damage(log, fig=Figure())}
-    if log.filled:
-        figures |= {
-            "Traces": plot_traces(before, after, log, fig=Figure()),
-            "Expected error": plot_error(log, after.info, fig=Figure()),
-            "Spectra": plot_spectra(after, log, fig=Figure()),
-            "Rank and convergence": plot_fit(log, fig=Figure()),
-        }
+    figures = list(_figures(before, after, log))
     texts = {"Methods": f"<p>{escape(log.methods())}</p>"}
     if validation is not None:
-        figures["Validation by channel"] = plot_validation(validation, fig=Figure())
+        figures.append(("Validation by channel", plot_validation(validation, fig=Figure())))
         texts = {"Validation": validation.to_html(), **texts}
+    if log.filled:
+        texts["Model"] = _folded("Rank and convergence", plot_fit(log, fig=Figure()))
     report.add_html(wording.html(log), "Summary", tags=_TAGS, section=section)
-    for title, fig in figures.items():
+    for title, fig in figures:
         report.add_figure(
             fig, title, caption=_CAPTIONS[title], image_format="png", tags=_TAGS, section=section
         )
     for title, text in texts.items():
         report.add_html(text, title, tags=_TAGS, section=section)
+
+
+def _figures(before: Recording, after: Recording, log: RepairLog) -> Iterator[tuple[str, Figure]]:
+    """Yield the figures that have something to show, with their titles."""
+    # Figures outside pyplot open no window, and need no closing.
+    quality = Quality(before, after, log)
+    yield "Channel sizes and spectra", quality.plot(Figure())
+    for fig in quality.suspect_figures():
+        yield "Suspects", fig
+    if log.causes:
+        yield "Damage", plot_damage(log, fig=Figure())
+    for fig in worst_fills(before, after, log):
+        yield "Worst fills", fig
+    for fig in rebuilt_figures(before, after, log):
+        yield "Rebuilt channels", fig
+    if log.filled:
+        yield "Expected error", plot_error(log, after.info, fig=Figure())
+        yield "Spectra of the fills", plot_spectra(after, log, fig=Figure())
+
+
+def _folded(title: str, fig: Figure) -> str:
+    """Return a figure as HTML that shows only its title until it is clicked."""
+    png = BytesIO()
+    fig.savefig(png, format="png", dpi=100)
+    source = f"data:image/png;base64,{b64encode(png.getvalue()).decode()}"
+    image = f'<img class="img-fluid mx-auto d-block" alt="{title}" src="{source}">'
+    return f"<details><summary>{title}</summary>{image}</details>"

@@ -6,19 +6,21 @@ from typing import Any
 
 import numpy as np
 from matplotlib.artist import Artist
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator
-from mne.time_frequency import psd_array_welch
+from scipy.signal import periodogram
 
-from ..recordings.layout import Recording
+from ..recordings.layout import Layout, Recording
 from ..recordings.log import RepairLog
-from .reading import Reader, check_log, picked, window_starts
+from ..signals.model.statistics import detrended
+from .reading import Reader, check_log, picked, unit, window_starts
 from .style import FAINT, MEASURED, REPAIRED, drawing, legend, literal, say
 
 _PANELS, _ACROSS = 6, 3
 _WINDOWS = 60  # of a second each, in one spectrum
 _HIGHEST = 100.0  # Hz
-_SHORTEST = 8  # samples
+SHORTEST = 8  # samples
 _STEPS = 8  # points in an octave, at most
 
 
@@ -53,7 +55,7 @@ def plot_spectra(
     """
     check_log(log)
     layout, reader = log.layout, Reader(after, log, "after")
-    length = min(max(round(layout.sfreq), _SHORTEST), layout.shape[-1])
+    length = second(layout)
     starts = window_starts(log, length)
     filled, left = (
         runs.count_in(layout.n_channels, starts, starts + length)
@@ -66,7 +68,7 @@ def plot_spectra(
     down = max(-(-len(rows) // _ACROSS), 1)
     across = -(-len(rows) // down)
     with drawing(fig, 0.7 + 2.1 * down, show) as fig:
-        if len(rows) == 0 or length < _SHORTEST:
+        if len(rows) == 0 or length < SHORTEST:
             return say(fig, "No repaired stretch is long enough for a spectrum.")
         entries: dict[str, Artist] = {}
         for place, row in enumerate(rows):
@@ -74,17 +76,45 @@ def plot_spectra(
             for label, colour, some, times in _comparisons(log, row, starts, filled):
                 frequencies, power = _spectrum(reader, some, times, length)
                 (entries[label],) = axes.plot(frequencies, power, color=colour)
-            axes.set(title=literal(layout.ch_names[row]), xscale="log", yscale="log")
-            axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
-            axes.xaxis.set_major_formatter("{x:g}")
-            axes.tick_params(which="minor", labelbottom=False)
-            axes.margins(x=0)
-            if place % across == 0:
-                axes.set_ylabel("Power (\N{MICRO SIGN}V\N{SUPERSCRIPT TWO}/Hz)")
-            if place >= len(rows) - across:
-                axes.set_xlabel("Frequency (Hz)")
+            axes.set_title(literal(layout.ch_names[row]))
+            label_spectrum(axes, unit(layout, row)[0])
         legend(fig, entries)
     return fig
+
+
+def second(layout: Layout) -> int:
+    """Return the samples in a window of a spectrum: a second, if the data allow."""
+    return min(max(round(layout.sfreq), SHORTEST), layout.shape[-1])
+
+
+def power_of(window: np.ndarray, sfreq: float) -> tuple[np.ndarray, np.ndarray]:
+    """Return frequencies, and the (channels, frequencies) density; NaN for a channel with NaN."""
+    frequencies, power = periodogram(detrended(window), sfreq, "hann", detrend=False)
+    shown = (frequencies > 0) & (frequencies <= min(_HIGHEST, 0.48 * sfreq))
+    return frequencies[shown], power[:, shown]
+
+
+def median(values: np.ndarray) -> np.ndarray:
+    """Return the median along the first axis of what is not NaN, or else NaN."""
+    return np.ma.filled(np.ma.median(np.ma.masked_invalid(values), axis=0), np.nan)
+
+
+def usual_power(windows: np.ndarray) -> np.ndarray:
+    """Return a density from the median of periodograms, which blinks do not sway."""
+    power = median(windows) / np.log(2)  # the median of an exponential variable, over its mean
+    return np.where(power > 0, power, np.nan)
+
+
+def label_spectrum(axes: Axes, unit_name: str) -> None:
+    """Give a spectrum its logarithmic axes and their labels."""
+    squared = f"({unit_name})" if "/" in unit_name else unit_name
+    axes.set(xscale="log", yscale="log", xlabel="Frequency (Hz)")
+    axes.set_ylabel(f"Power ({squared}\N{SUPERSCRIPT TWO}/Hz)")
+    axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+    axes.xaxis.set_major_formatter("{x:g}")
+    # Minor ticks are most of the cost of drawing a logarithmic axis.
+    axes.minorticks_off()
+    axes.margins(x=0)
 
 
 def _comparisons(
@@ -105,22 +135,13 @@ def _comparisons(
 def _spectrum(
     reader: Reader, rows: np.ndarray, starts: np.ndarray, length: int
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Return the median over channels and windows, which blinks do not sway."""
-    starts = starts[:: -(-len(starts) // _WINDOWS)]
-    data = np.hstack([reader.read(rows, start, start + length) for start in starts])
-    sfreq = reader.samples.layout.sfreq
-    power, frequencies = psd_array_welch(
-        np.nan_to_num(data),
-        sfreq,
-        sfreq / length / 2,
-        min(_HIGHEST, 0.48 * sfreq),
-        n_fft=length,
-        window="hann",
-        average="median",
-        verbose="error",
-    )
+    """Return the median over windows and channels, in steps of equal width on a log axis."""
+    spectra = [
+        power_of(reader.read(rows, start, start + length), reader.layout.sfreq)
+        for start in starts[:: -(-len(starts) // _WINDOWS)]
+    ]
+    frequencies, power = spectra[0][0], median(usual_power(np.array([p for _, p in spectra])))
     _, step, sizes = np.unique(
         np.round(_STEPS * np.log2(frequencies)), return_inverse=True, return_counts=True
     )
-    frequencies, power = (np.bincount(step, x) / sizes for x in (frequencies, np.median(power, 0)))
-    return frequencies, np.where(power > 0, power, np.nan)
+    return np.bincount(step, frequencies) / sizes, np.bincount(step, power) / sizes

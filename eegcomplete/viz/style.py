@@ -11,9 +11,13 @@ from matplotlib.figure import Figure
 
 # From the palette of Okabe and Ito, whose colours stay apart for colour-blind readers.
 REPAIRED, UNREPAIRED, MEASURED, FAINT = "#0072B2", "#D55E00", "#222222", "#AAAAAA"
+SUSPECT = "#AA3377"
+# For causes and for named channels. None is near UNREPAIRED, or a paler shade of another.
+PALETTE = (REPAIRED, "#009E73", SUSPECT, "#DDAA00", "#5522CC", "#00C5D5", "#667700", "#553311")
 WIDTH = 8.5  # inches, which an mne.Report shows without scaling
 
 _LONGEST = 24  # characters of a name
+_ACROSS = 5  # labels in a row of a legend
 _STYLE: dict = {
     "axes.spines.top": False,
     "axes.spines.right": False,
@@ -53,8 +57,10 @@ def literal(name: str) -> str:
 
 
 def legend(fig: Figure, entries: dict[str, Artist]) -> None:
-    """Put one row of labels above the axes."""
-    fig.legend(entries.values(), entries, loc="outside upper center", ncols=len(entries))
+    """Put labels above the axes, in as few rows as fit."""
+    if entries:
+        columns = min(len(entries), _ACROSS if max(map(len, entries)) < 20 else _ACROSS - 1)
+        fig.legend(entries.values(), entries, loc="outside upper center", ncols=columns)
 
 
 def say(fig: Figure, message: str) -> Figure:

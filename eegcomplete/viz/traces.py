@@ -8,11 +8,12 @@ import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator
 
 from ..recordings.layout import Recording
 from ..recordings.log import RepairLog
-from .reading import Reader, check_log, picked, window_starts
+from .mains import without_mains
+from .panels import tidy_trace, time_label, time_zero, times_of
+from .reading import Reader, check_log, picked, unit, window_starts
 from .style import FAINT, MEASURED, REPAIRED, UNREPAIRED, drawing, legend, literal, say
 
 _CHANNELS = 6
@@ -31,6 +32,7 @@ def plot_traces(
     duration: float | None = None,
     epoch: int | None = None,
     label: str = "Before",
+    notch: bool = False,
     fig: Figure | None = None,
     show: bool = True,
 ) -> Figure:
@@ -45,13 +47,15 @@ def plot_traces(
     log : RepairLog
         Its log. The interval needs ``repair(..., uncertainty=True)``.
     picks : str or list of str, optional
-        Channel names. By default, the six with the most repairs in the window.
+        Channel names. By default, up to six with the most repairs in the window.
     start, duration : float, optional
         The window in seconds, as in ``inst.times``. By default, one with many repairs.
     epoch : int, optional
         For Epochs, an index into the input. By default, an epoch with many repairs.
     label : str
         What the legend calls ``before``, such as "Truth".
+    notch : bool
+        Whether to draw the traces without mains: ``info["line_freq"]``, or else 50 and 60 Hz.
     fig, show
         As in :func:`plot_damage`.
 
@@ -64,35 +68,54 @@ def plot_traces(
     layout = log.layout
     old, new = Reader(before, log, "before"), Reader(after, log, "after")
     rows = log.rows if picks is None else picked(log, picks)
-    window = _window(log, rows, start, duration, epoch)
+    window = best_window(log, rows, start, duration, epoch)
     if window is None:
         with drawing(fig, 1, show) as fig:
             return say(fig, "No epoch was kept.")
     if picks is None:
-        rows = np.sort(rows[np.argsort(-_interest(log, rows, *window)[:, 0])[:_CHANNELS]])
-    number, offset = divmod(window[0], layout.shape[-1])
-    times = (offset + np.arange(window[1] - window[0])) / layout.sfreq + _zero(log)
-    masks = [runs.take(rows).to_mask(len(rows), *window) for runs in (log.filled, log.unfilled)]
-    std = np.zeros(masks[0].shape) if log.deviations is None else log.std_between(*window)[rows]
-    channels = zip(old.read(rows, *window), new.read(rows, *window), 1e6 * std, *masks, strict=True)
+        interest = _interest(log, rows, *window)[:, 0]
+        most = min(np.count_nonzero(interest) or _CHANNELS, _CHANNELS)
+        rows = np.sort(rows[np.argsort(-interest)[:most]])
     with drawing(fig, 0.9 + 0.85 * len(rows), show) as fig:
         entries: dict[str, Artist] = {}
         panels = fig.subplots(len(rows), sharex=True, squeeze=False)[:, 0]
-        for axes, name, channel in zip(panels, layout.names(rows), channels, strict=True):
-            entries |= _draw(axes, times, literal(label), *channel)
-            axes.set_ylabel(f"{literal(name)}\n(\N{MICRO SIGN}V)", rotation=0, ha="right", y=0.3)
-        panels[-1].set_xlabel(f"Time in epoch {number} (s)" if layout.epoch else "Time (s)")
+        for axes, row in zip(panels, rows, strict=True):
+            entries |= draw_repair(axes, old, new, log, row, window, label, notch)
+            name = f"{literal(layout.ch_names[row])}\n({unit(layout, row)[0]})"
+            axes.set_ylabel(name, rotation=0, ha="right", y=0.3)
+        panels[-1].set_xlabel(time_label(layout, window))
         fig.align_ylabels()
         legend(fig, entries)
     return fig
 
 
-def _zero(log: RepairLog) -> float:
-    return 0.0 if log.layout.kind == "Raw" else log.layout.tmin
+def draw_repair(
+    axes: Axes,
+    before: Reader,
+    after: Reader,
+    log: RepairLog,
+    row: int,
+    window: tuple[int, int],
+    label: str,
+    notch: bool,
+) -> dict[str, Artist]:
+    """Draw one channel before and after, and return what it needs in the legend."""
+    layout, own = log.layout, np.array([row])
+    old, new = (reader.read(own, *window)[0] for reader in (before, after))
+    if notch:
+        old, new = (without_mains(x, layout.sfreq, after.line_freq) for x in (old, new))
+    filled, left = (runs.take(own).to_mask(1, *window)[0] for runs in (log.filled, log.unfilled))
+    std = np.zeros(len(new)) if log.deviations is None else log.std_between(*window)[row]
+    times, factor = times_of(layout, window), unit(layout, row)[1]
+    return _draw(axes, times, literal(label), old, new, factor * std, filled, left)
 
 
-def _window(
-    log: RepairLog, rows: np.ndarray, start: float | None, duration: float | None, epoch: int | None
+def best_window(
+    log: RepairLog,
+    rows: np.ndarray,
+    start: float | None = None,
+    duration: float | None = None,
+    epoch: int | None = None,
 ) -> tuple[int, int] | None:
     """Return the first and last sample to show, which lie within one epoch."""
     layout, width = log.layout, log.layout.shape[-1]
@@ -109,9 +132,10 @@ def _window(
             raise ValueError(f"epoch must index the input's {count} epochs; got {epoch}.")
         starts = np.r_[starts[starts // width == epoch], epoch * width]
     if start is not None:
-        offset = np.round((start - _zero(log)) * layout.sfreq)
+        zero = time_zero(layout)
+        offset = np.round((start - zero) * layout.sfreq)
         if not 0 <= offset < width - 1:
-            span = f"{_zero(log):g} and {_zero(log) + (width - 1) / layout.sfreq:g}"
+            span = f"{zero:g} and {zero + (width - 1) / layout.sfreq:g}"
             raise ValueError(f"start must lie between {span} s; got {start}.")
         starts, length = starts // width * width + int(offset), min(length, width - int(offset))
     if len(starts) == 0:
@@ -145,7 +169,9 @@ def _draw(
     entries: dict[str, Artist] = {}
     joined = filled | np.r_[filled[1:], False] | np.r_[False, filled[:-1]]
     measured = np.where(filled | left, np.nan, np.where(np.isnan(new), old, new))
-    (entries["Measured"],) = axes.plot(times, measured, color=MEASURED, lw=0.8, zorder=3)
+    (line,) = axes.plot(times, measured, color=MEASURED, lw=0.8, zorder=3)
+    if np.isfinite(measured).any():
+        entries["Measured"] = line
     if filled.any():
         fill = np.where(joined & ~left, new, np.nan)
         (entries["Repaired"],) = axes.plot(times, fill, color=REPAIRED, lw=1, zorder=4)
@@ -165,7 +191,5 @@ def _draw(
         entries["Still bad"] = axes.fill_between(
             times, 0, 1, where=left.tolist(), transform=full, color=UNREPAIRED, alpha=0.2
         )
-    axes.margins(x=0)
-    axes.yaxis.set_major_locator(MaxNLocator(3, steps=[1, 2, 5, 10]))
-    axes.ticklabel_format(useOffset=False)
+    tidy_trace(axes)
     return entries

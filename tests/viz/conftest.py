@@ -3,6 +3,7 @@
 import matplotlib as mpl
 import numpy as np
 import pytest
+from matplotlib.patches import Patch
 
 import eegcomplete
 
@@ -13,6 +14,17 @@ mpl.use("Agg")
 def name():
     """Return a channel name that is neither valid mathematics nor harmless HTML."""
     return "$a^$<b>x</b>"
+
+
+@pytest.fixture(scope="session")
+def key():
+    """Return ``key(fig)``: the colour of each patch in a figure's legend, by its label."""
+
+    def read(fig):
+        pairs = zip(fig.legends[0].texts, fig.legends[0].legend_handles, strict=True)
+        return {t.get_text(): p.get_facecolor()[:3] for t, p in pairs if isinstance(p, Patch)}
+
+    return read
 
 
 @pytest.fixture(scope="session")

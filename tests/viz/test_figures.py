@@ -23,11 +23,17 @@ def labels(fig):
     return {text.get_text() for text in fig.legends[0].texts}
 
 
-def test_the_map_shows_each_loss_where_it_is(repaired, name):
+def test_the_map_shows_each_loss_where_it_is_in_the_colour_of_its_cause(repaired, name, key):
     log = repaired[2]
-    image = viz.plot_damage(log, fig=Figure()).axes[0].images[0].get_array()
+    fig = viz.plot_damage(log, fig=Figure())
+    image, colours = fig.axes[0].images[0].get_array(), key(fig)
     row = image[log.ch_names.index(name)]
-    np.testing.assert_allclose(row[[150, 385]], [to_rgb(REPAIRED), to_rgb(UNREPAIRED)], atol=1e-9)
+    assert len(set(colours.values())) == 3
+    np.testing.assert_allclose(
+        [row[150], row[385], image[log.ch_names.index("Pz"), 150]],
+        [colours[label] for label in ("NaN, repaired", "still bad", "bad channel, repaired")],
+        atol=1e-9,
+    )
     assert np.flatnonzero((row < 1).any(1)).tolist() == [*range(125, 175), *range(375, 400)]
 
 
@@ -35,13 +41,14 @@ def test_the_map_greys_a_dropped_epoch(repaired_epochs):
     fig = viz.plot_damage(repaired_epochs[2], fig=Figure())
     shades = fig.axes[0].images[0].get_array()[0, [55, 70, 80]]
     np.testing.assert_allclose(shades, [*map(to_rgb, (UNREPAIRED, FAINT, "white"))], atol=1e-9)
-    assert "Dropped epoch" in labels(fig)
+    assert "dropped epoch" in labels(fig)
 
 
 def test_one_sample_shows_in_a_week(repaired):
     log = repaired[2]
     layout = replace(log.layout, shape=(8, 7 * 86400 * 100))
-    log = replace(log, layout=layout, filled=Runs.of(3, 10**7, 10**7 + 1), left={})
+    one = Runs.of(3, 10**7, 10**7 + 1)
+    log = replace(log, layout=layout, causes={"nan": one}, filled=one, left={})
     axes = viz.plot_damage(log, fig=Figure()).axes[0]
     assert np.count_nonzero(axes.images[0].get_array().min(2) < 0.8) == 1
     assert axes.get_xlabel() == "Time (h)"
@@ -68,6 +75,7 @@ def test_the_default_window_holds_the_span_and_damage_does_not_set_the_scale(rep
     assert start <= 5 < 7 <= stop + 0.02
     assert max(axes.get_ylim()[1] for axes in fig.axes) < 1000
     assert "Before" in labels(fig)
+    assert len(fig.axes) == 2  # the intact channels are left out
 
 
 def test_a_truth_near_the_fill_is_shown_whole(repaired):
@@ -119,6 +127,8 @@ def test_errors_are_bars_and_lie_on_the_scalp_if_there_are_positions(repaired, n
     (bars,) = viz.plot_error(log, fig=Figure()).axes
     widths = [bar.get_width() for bar in bars.patches]
     assert widths == sorted(log.expected_error.values(), reverse=True)
+    worst = max(log.expected_error, key=log.expected_error.get)
+    assert bars.texts[0].get_text().endswith(f"({log.expected_error_uv[worst]:.2g} µV)")
     head = viz.plot_error(log, after.info, fig=Figure()).axes[0]
     where = {text.get_text().replace("\\", ""): text.xy for text in head.texts}
     assert where["C3"][0] < 0 < where["C4"][0]
@@ -165,6 +175,20 @@ def test_a_long_file_is_read_only_in_windows(repaired, tmp_path, monkeypatch):
         Samples, "read", lambda self, rows, a, b: sizes.append(b - a) or read(self, rows, a, b)
     )
     viz.plot_traces(lazy, lazy, log, fig=Figure())
-    viz.plot_spectra(lazy, log, fig=Figure())
+    viz.add_to_report(mne.Report(), lazy, lazy, replace(log, suspects=("C3",)))
     assert not lazy.preload
-    assert 0 < sum(sizes) < lazy.n_times / 5
+    assert 0 < sum(sizes) < lazy.n_times / 3
+
+
+def test_a_map_of_many_channels_shows_the_damaged_ones(repaired):
+    log = repaired[2]
+    names = tuple(f"E{number}" for number in range(300))
+    layout = replace(log.layout, ch_names=names, ch_types=("eeg",) * 300, shape=(300, 2000))
+    causes = {f"cause {row}": Runs.of(row, 0, 10) for row in range(280, 290)}
+    fits = {"eeg": replace(log.fits["eeg"], rows=np.arange(300))}
+    filled = Runs.union(*causes.values())
+    log = replace(log, layout=layout, fits=fits, causes=causes, filled=filled, left={})
+    fig = viz.plot_damage(log, fig=Figure())
+    assert tuple(text.get_text() for text in fig.axes[0].get_yticklabels()) == names[280:290]
+    assert (fig.axes[0].images[0].get_array()[:, 0].min(1) < 0.5).all()
+    assert "other, repaired" in labels(fig)

@@ -1,0 +1,193 @@
+"""A recording's quality, whether or not it was repaired: sizes, spectra and suspects."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator
+
+from ..recordings.layout import Recording
+from ..recordings.log import RepairLog
+from ..signals.model.statistics import detrended, scored_band, scored_energy
+from .panels import Panel, draw_typical, grid_figures
+from .reading import Reader, around, check_log, unit
+from .spectra import SHORTEST, label_spectrum, median, power_of, second, usual_power
+from .style import (
+    FAINT,
+    MEASURED,
+    PALETTE,
+    REPAIRED,
+    SUSPECT,
+    UNREPAIRED,
+    drawing,
+    legend,
+    literal,
+    say,
+)
+
+_WINDOWS = 120  # of a second each, however long the recording
+_NAMED = 70  # channels whose names fit side by side
+_FLOOR = 1e-3  # of the median channel's size: a flat channel is drawn there
+_TRACES = 6  # suspects; the sizes name the rest
+_GOOD = "Not suspect"
+_STATES = {_GOOD: MEASURED, "Rebuilt": REPAIRED, "Suspect": SUSPECT, "Still bad": UNREPAIRED}
+
+
+def plot_quality(
+    before: Recording,
+    after: Recording,
+    log: RepairLog,
+    *,
+    fig: Figure | None = None,
+    show: bool = True,
+) -> Figure:
+    """Plot each channel's size and spectrum, and name those that are suspect, bad or rebuilt.
+
+    Parameters
+    ----------
+    before, after : Raw, Epochs or Evoked
+        The input and the result of :func:`~eegcomplete.repair`.
+    log : RepairLog
+        Its log. Nothing need have been repaired.
+    fig, show
+        As in :func:`plot_damage`.
+
+    Returns
+    -------
+    fig : Figure
+        For each channel type, the RMS from 1 to 40 Hz of each channel's median and largest second,
+        above the spectra. Both come from at most 120 seconds, spread evenly.
+    """
+    return Quality(before, after, log).plot(fig, show)
+
+
+class _Measures(NamedTuple):
+    sizes: np.ndarray  # (windows, channels)
+    frequencies: np.ndarray
+    power: np.ndarray  # (channels, frequencies)
+
+
+class Quality:
+    """What a bounded sample of seconds shows of the channels that took part in a repair."""
+
+    def __init__(self, before: Recording, after: Recording, log: RepairLog) -> None:
+        check_log(log)
+        self.log, self.rows, self.length = log, log.rows, second(log.layout)
+        old, self.reader = Reader(before, log, "before"), Reader(after, log, "after")
+        self.starts, names = self._spread(), log.layout.names(self.rows)
+        self.states = np.select(
+            [np.isin(names, group) for group in (log.bads, log.suspects, log.rebuilt)],
+            ["Still bad", "Suspect", "Rebuilt"],
+            _GOOD,
+        )
+        readers = {"Before": old, "After": self.reader} if log.filled else {"After": self.reader}
+        enough = len(self.starts) and self.length >= SHORTEST
+        self.measures = {name: self._measure(one) for name, one in readers.items() if enough}
+
+    def plot(self, fig: Figure | None, show: bool = False) -> Figure:
+        """Draw the figure of `plot_quality`."""
+        types = np.array(self.log.layout.ch_types)[self.rows]
+        kinds = list(dict.fromkeys(types))
+        with drawing(fig, 0.4 + 5.2 * len(kinds), show) as fig:
+            if not self.measures:
+                return say(fig, "Too few samples are left for sizes and spectra.")
+            entries: dict[str, Artist] = {}
+            grid = fig.add_gridspec(2 * len(kinds), len(self.measures))
+            for place, kind in enumerate(kinds):
+                members = np.flatnonzero(types == kind)
+                sizes = fig.add_subplot(grid[2 * place, :])
+                entries |= self._draw_sizes(sizes, members)
+                sizes.set_title(f"Size of the {kind.upper()} channels")
+                axes = None
+                for column, stage in enumerate(self.measures):
+                    axes = fig.add_subplot(grid[2 * place + 1, column], sharey=axes)
+                    self._draw_spectra(axes, members, stage)
+            legend(fig, entries)
+        return fig
+
+    def suspect_figures(self) -> Iterator[Figure]:
+        """Yield a figure of some suspects, each in the second in which it stands out most."""
+        layout, found = self.log.layout, []
+        types, suspect = np.array(layout.ch_types)[self.rows], self.states == "Suspect"
+        for member in np.flatnonzero(suspect) if self.measures else ():
+            sizes = np.nan_to_num(self.measures["After"].sizes)
+            # A suspect's largest second may be a blink, which is as large in a good channel.
+            good = sizes[:, (self.states == _GOOD) & (types == types[member])]
+            excess = sizes[:, member] / good.max(1, initial=_FLOOR)
+            start = self.starts[excess.argmax()]
+            window = around(layout, start, start + self.length)
+            found.append((excess.max(), Panel(self.rows[member], window)))
+        panels = [panel for _, panel in sorted(found, reverse=True)[:_TRACES]]
+        return grid_figures(layout, panels, self._draw_suspect)
+
+    def _spread(self) -> np.ndarray:
+        """Return the starts of windows that lie evenly over the epochs that were kept."""
+        epochs, width = self.reader.epochs, self.log.layout.shape[-1]
+        each = width // self.length
+        count = len(epochs) * each
+        epoch, place = np.divmod(np.linspace(0, count - 1, min(count, _WINDOWS)).astype(int), each)
+        return epochs[epoch] * width + place * self.length
+
+    def _measure(self, reader: Reader) -> _Measures:
+        sfreq, sizes, spectra = self.log.layout.sfreq, [], []
+        for start in self.starts:
+            window = reader.read(self.rows, start, start + self.length)
+            sizes.append(np.sqrt(scored_energy(detrended(window), sfreq) / self.length))
+            frequencies, power = power_of(window, sfreq)
+            spectra.append(power)
+        return _Measures(np.array(sizes), frequencies, usual_power(np.array(spectra)))
+
+    def _draw_sizes(self, axes: Axes, members: np.ndarray) -> dict[str, Artist]:
+        layout, states = self.log.layout, self.states[members]
+        places, entries = np.arange(len(members)), dict[str, Artist]()
+        floor = _FLOOR * np.fmax(median(self.measures["After"].sizes[:, members].ravel()), _FLOOR)
+        repaired = self.log.filled.count(layout.n_channels)[self.rows[members]] > 0
+        layers = [("Before", "Before the repair", FAINT, repaired, -0.3)] * bool(repaired.any())
+        layers += [("After", name, colour, states == name, 0) for name, colour in _STATES.items()]
+        for stage, label, colour, some, shift in layers:
+            if some.any():
+                sizes = self.measures[stage].sizes[:, members[some]].clip(floor)
+                usual, at = median(sizes), places[some] + shift
+                axes.vlines(at, usual, np.fmax.reduce(sizes), color=colour, lw=0.7)
+                dot = 4 if len(members) <= _NAMED or label != _GOOD else 2
+                (entries[label],) = axes.plot(at, usual, "o", color=colour, ms=dot)
+        named = places if len(members) <= _NAMED else places[states != _GOOD][:_NAMED]
+        names = map(literal, layout.names(self.rows[members[named]]))
+        axes.set_xticks(named, [*names], rotation=90, fontsize=9 if len(members) <= 32 else 7)
+        for text, state in zip(axes.get_xticklabels(), states[named], strict=True):
+            text.set(color=_STATES[state], weight="normal" if state == _GOOD else "bold")
+        (low, high), name = scored_band(layout.sfreq), unit(layout, self.rows[members[0]])[0]
+        axes.set_ylabel(f"RMS, {low:g} to {high:g} Hz ({name})")
+        axes.set(yscale="log", xlim=(-1, len(members)))
+        bottom, top = axes.get_ylim()
+        axes.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if top < 300 * bottom else (1,)))
+        axes.yaxis.set_major_formatter("{x:g}")
+        axes.minorticks_off()
+        return entries
+
+    def _draw_spectra(self, axes: Axes, members: np.ndarray, stage: str) -> None:
+        layout, (_, frequencies, power) = self.log.layout, self.measures[stage]
+        axes.plot(frequencies, power[members].T, color=FAINT, lw=0.4)
+        lines = axes.plot(frequencies, median(power[members]), color=MEASURED)
+        names = ["Median"]
+        # Suspects come first, as the palette may not reach for all.
+        odd = members[self.states[members] != _GOOD]
+        odd = odd[np.argsort(self.states[odd] != "Suspect", kind="stable")]
+        for member, colour in zip(odd, PALETTE, strict=False):
+            lines += axes.plot(frequencies, power[member], color=colour, lw=1)
+            names.append(literal(layout.ch_names[self.rows[member]]))
+        axes.set_title(f"Spectra {stage.lower()} the repair" if self.log.filled else "Spectra")
+        label_spectrum(axes, unit(layout, self.rows[members[0]])[0])
+        if stage == "After":
+            axes.legend(lines, names, loc="upper left", bbox_to_anchor=(1, 1), fontsize=8)
+            lowest = _FLOOR**2 * np.fmin.reduce(median(power[members]), initial=np.nan)
+            axes.set_ylim(bottom=np.fmax(axes.get_ylim()[0], lowest))
+
+    def _draw_suspect(self, axes: Axes, panel: Panel) -> dict[str, Artist]:
+        times, values, entries = draw_typical(axes, self.reader, panel, self.rows)
+        return {"Suspect": axes.plot(times, values, color=SUSPECT, lw=0.9)[0], **entries}
