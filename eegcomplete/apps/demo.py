@@ -1,4 +1,4 @@
-"""A demonstration that needs no download: damage simulated EEG, and repair it."""
+"""A demonstration that needs no download: spoil simulated EEG, and repair it."""
 
 from __future__ import annotations
 
@@ -11,6 +11,8 @@ from matplotlib.figure import Figure
 from .. import datasets, repair, viz
 from ..recordings import channels, classical
 
+_FAULTS = ("noisy", "loose", "bursts", "pops")
+_SHOWN = 6.0  # seconds in the picture
 _LOSSES = {
     "Dead channels": {"dead": 0.06},
     "Electrodes that die": {"dying": 0.06},
@@ -20,28 +22,53 @@ _LOSSES = {
 
 
 def run_demo(picture: Path) -> None:
-    """Print the error of a repair and of interpolation for each kind of loss, and draw one."""
+    """Repair unmarked faults in one call and draw that; then score known losses too."""
     truth = datasets.simulate(60, n_channels=32, sfreq=250)
     print(
         "This EEG is simulated: 32 channels, 250 Hz, 60 s. To score a recording of your own, run\n"
-        "`eegcomplete validate FILE`.\n\n"
-        "Error on the hidden samples (0 is exact, 1 is no better than zeros):\n\n"
+        "`eegcomplete validate FILE`.\n"
+    )
+    _one_call(truth, picture)
+    _known_losses(truth)
+
+
+def _one_call(truth: mne.io.BaseRaw, picture: Path) -> None:
+    raw, spoiled = datasets.damage(truth, _FAULTS)
+    print(
+        "It gets noisy channels, loose electrodes, bursts and pops, and none of them is marked.\n\n"
+        '    clean, log = eegcomplete.repair(raw, detect="all")\n',
+        flush=True,
+    )
+    clean, log = repair(raw, detect="all")
+    before, after = (_error(inst.get_data(), truth, spoiled) for inst in (raw, clean))
+    print(
+        f"{log}\n\n"
+        f"Error on the spoiled samples, over the true EEG's size: {before:.2f} before, "
+        f"{after:.2f} after.\nGood samples that were replaced: "
+        f"{log.repaired[~spoiled].mean():.2%}.\n",
+        flush=True,
+    )
+    figure = viz.plot_traces(raw, clean, log, duration=_SHOWN, fig=Figure())
+    figure.axes[0].set_title("Simulated EEG with unmarked faults, after one call", fontsize=10)
+    figure.savefig(picture, dpi=150)
+
+
+def _known_losses(truth: mne.io.BaseRaw) -> None:
+    print(
+        "Where samples are known to be lost, the error (0 is exact, 1 is no better than zeros):\n\n"
         f"{'':28}{'eegcomplete':>12}{'interpolation':>15}"
     )
     mixed = {kind: share for loss in _LOSSES.values() for kind, share in loss.items()}
     for label, loss in (_LOSSES | {"All of it": mixed}).items():
         damaged, missing = datasets.damage(truth, loss)
-        repaired, log = repair(damaged, uncertainty=loss is mixed)
+        repaired, _ = repair(damaged)
         ours = _error(repaired.get_data(), truth, missing)
         theirs = min(_error(data, truth, missing) for data in _interpolated(damaged, missing))
         print(f"{label:28}{ours:12.2f}{theirs:15.2f}", flush=True)
     print(
         "\nInterpolation is the spherical spline of interpolate_bads, and the better of a line\n"
-        f"and a cubic in time where all channels are lost.\n\n{log}"
+        "and a cubic in time where all channels are lost."
     )
-    figure = viz.plot_traces(truth, repaired, log, duration=4, fig=Figure())
-    figure.axes[0].set_title("Simulated EEG before the damage, and after the repair", fontsize=10)
-    figure.savefig(picture, dpi=150)
 
 
 def _interpolated(damaged: mne.io.BaseRaw, missing: np.ndarray) -> list[np.ndarray]:
