@@ -54,7 +54,7 @@ def plot_faults(
     with drawing(fig, sum(heights), show) as fig:
         if not panels:
             return say(fig, "No fault was found.")
-        top, bottom = map(fig.add_subfigure, fig.add_gridspec(2, height_ratios=heights))
+        top, bottom = np.asarray(fig.subfigures(2, height_ratios=heights), object)
         entries = draw_map(top, faults.layout, faults.rows, coloured, "Faulty (%)")
         draw = partial(_draw, reader, faults.rows, coloured)
         legend(fig, entries | draw_grid(bottom, faults.layout, panels, draw))
