@@ -26,7 +26,7 @@ from .outcome import Estimator, Outcome, Progress, Reason, Settings
 from .rank import estimate_rank, feasible, units
 from .runs import Runs
 from .segments import shape_of
-from .threads import each, own_threads
+from .threads import both, each, own_threads
 from .track import Track
 
 SECONDS = 240.0  # the most that is learned from
@@ -98,9 +98,12 @@ def fill_track(
     return Fill.join([early, *late]) if late else early
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class _Job:
-    """One repair. ``live`` is the track of the channels ``known``, which ``sample`` shows."""
+    """One repair. ``live`` is the track of the channels ``known``, which ``sample`` shows.
+
+    The sample is let go once the model is learned, to make room for the blocks.
+    """
 
     track: Track
     settings: Settings
@@ -140,13 +143,16 @@ class _Job:
         rms = np.full(track.n_channels, np.nan)
         if not (self.sample and track.missing):
             return self._keep(Fill(), rms, Rebuild(track))
-        model = self._fit(self.sample, prior)
+        model, self.sample = self._fit(self.sample, prior), None
         rms[known] = model.rms
         too_long = track.missing & self.gaps.on(np.arange(track.n_channels))
         wanted = (track.missing - too_long).take(known)
         found = fill_track(model, self.live, wanted, self.gaps, settings, self.progress)
         unit = units(self.live, model.rms)
-        rank, low = estimate_rank(self.live, found, model.rms, unit, self.gaps)
+        (rank, low), rebuild = both(
+            partial(estimate_rank, self.live, found, model.rms, unit, self.gaps),
+            partial(Rebuild.of, track, known, model, prior),
+        )
         rank = rank if settings.method == "tucker" else rank[::2]
         # A Tucker rank with room for all that stands above the noise asks nothing more of the fill.
         given = rank if isinstance(settings.rank, str) else settings.rank
@@ -155,7 +161,7 @@ class _Job:
             low_rank = LowRankFill(self.live, wanted, settings, unit, model, found)
             found, fitted = low_rank.run(self.gaps, self.progress, low=low, hard=hard)
             rank = fitted or rank
-        outcome = self._keep(found.on(known), rms, Rebuild.of(track, known, model, prior))
+        outcome = self._keep(found.on(known), rms, rebuild)
         power = np.linalg.eigvalsh(model.sources.covariance[SCORED].sum(0))[::-1].clip(0)
         return replace(
             outcome,

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import scipy.linalg  # noqa: F401  (loads SciPy's own BLAS, so that the controller finds it)
 from threadpoolctl import ThreadpoolController
@@ -37,6 +37,13 @@ def own_threads() -> Iterator[int]:
             yield _workers.get()
     finally:
         _workers.reset(token)
+
+
+def both(first: Callable[[], Item], second: Callable[[], Result]) -> tuple[Item, Result]:
+    """Return the results of two unrelated calls, made side by side."""
+    calls: list[Callable[[], Any]] = [first, second]
+    one, other = each(lambda call: call(), calls)
+    return one, other
 
 
 def each(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:

@@ -324,7 +324,9 @@ def _sudden(
     valid = np.arange(2 * reach) < room[:, None] - order
     squares = np.einsum("etk,ek->et", lagged, filters[rows]) ** 2 * valid
     # The median of a squared standard normal is 0.455.
-    return squares[:, :reach] / (masked_median(squares, valid) / 0.455).clip(1, _ROUGHEST)[:, None]
+    some = np.s_[:, :: max(reach // 32, 1)]
+    nearby = masked_median(squares[some], valid[some]) / 0.455
+    return squares[:, :reach] / nearby.clip(1, _ROUGHEST)[:, None]
 
 
 @dataclass(frozen=True, eq=False)

@@ -13,7 +13,7 @@ from ..threads import each
 
 HOLD = 0.2  # seconds of one value that no live electrode gives
 _FEWEST = 8  # equal samples; clean data in coarse steps has runs of up to 7
-_BLOCK = 1 << 18  # values, so that a block stays in the processor's cache
+_BLOCK = 1 << 20  # values; with fewer, threads mostly wait for each other
 
 
 @dataclass(frozen=True, eq=False)
