@@ -35,7 +35,7 @@ else:
 # %%
 # We add four faults: a dead channel, channels that drop out for seconds, packets lost in all
 # channels, and an electrode that jumps by 2 mV for a second. ``repair`` finds the NaN by itself.
-# Whether a channel that still moves is bad is for you to say, by eye or with a tool such as pyprep.
+# The jump we mark by hand, to show how; ``detect="all"`` would find it too.
 
 popped = truth.ch_names[mne.pick_types(truth.info, eeg=True)[8]]
 jump = 2e-3 * ((truth.times >= 20) & (truth.times < 21))

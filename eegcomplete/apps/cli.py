@@ -88,7 +88,7 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument("--version", action="version", version=f"%(prog)s {__version__}")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     for name, purpose, add_options in [
-        ("demo", "damage simulated EEG, repair it, and draw the result", _demo),
+        ("demo", "find and repair the faults of simulated EEG, and draw the result", _demo),
         ("repair", "repair one recording", _repair),
         ("validate", "hide good samples of a recording, and score their repair", _validate),
         ("bids", "repair a BIDS study into a derivative data set", _bids),

@@ -214,6 +214,45 @@ class RepairLog:
         names, shares = np.array(self.layout.conditions)[self.selection], shares[self.selection]
         return {str(name): float(shares[names == name].mean()) for name in np.unique(names)}
 
+    def share_by_epoch(self, epochs: mne.BaseEpochs, sfreq: float | None = None) -> np.ndarray:
+        """Return the repaired share of each trial that was cut from the repaired Raw.
+
+        Parameters
+        ----------
+        epochs : Epochs
+            The result has one value for each row of their ``events``, and so of their
+            ``metadata``: call ``drop_bad`` or ``load_data`` first.
+        sfreq : float, optional
+            The rate in which ``events`` count samples: that of the Raw when it was cut. It is
+            needed only if the epochs' rate differs from the log's.
+
+        Returns
+        -------
+        shares : ndarray, shape (epochs,)
+        """
+        layout = self.layout
+        if layout.kind != "Raw":
+            raise ValueError(
+                f"Trials are cut from a Raw, but this log is of {layout.kind}. Use "
+                "log.repaired[log.selection].mean((1, 2))."
+            )
+        if sfreq is None and epochs.info["sfreq"] != layout.sfreq:
+            raise ValueError(
+                f"The epochs are at {epochs.info['sfreq']:g} Hz and the log at {layout.sfreq:g} "
+                "Hz, so their events could count in either. Pass sfreq=, the rate of the Raw "
+                "when the epochs were cut."
+            )
+        onsets = epochs.events[:, 0] / (sfreq or layout.sfreq) + epochs.tmin - layout.tmin
+        start = np.round(onsets * layout.sfreq).astype(int)
+        length = max(round(len(epochs.times) * layout.sfreq / epochs.info["sfreq"]), 1)
+        if np.any((start + length <= 0) | (start >= layout.n_times)):
+            raise ValueError(
+                "Some epochs lie outside the recording of this log. Use the log of the Raw that "
+                "they were cut from."
+            )
+        counts = self.filled.count_in(layout.n_channels, start.clip(0), start + length)
+        return counts.sum(0) / (len(self.rows) * length)
+
     def spans(self) -> np.ndarray:
         """Return a table of the missing spans, by time and then channel.
 

@@ -42,7 +42,7 @@ _CONDITIONAL = (
 )
 _HARD = (Estimator.LOW_RANK, Estimator.WITH_PRIOR)
 _SUSPECTS = (
-    '. Mark them, or repair with detect="all"',
+    '. Mark them, or repair with detect="all" (--detect all)',
     ". Look at them; they were left as they are",
 )
 
@@ -94,6 +94,8 @@ def methods(log: RepairLog) -> str:
         f"The data were checked for missing samples with eegcomplete {settings['version']}"
         + (", and none were found." if not log.causes else ".")
     ]
+    if log.suspects:
+        sentences.append(f"Signs of faults in {_joined(log.suspects)} were left as recorded.")
     if settings["detect"] == ("all",):
         sentences.append(
             "Faults were found automatically, from the residuals of a model that predicts each "

@@ -133,3 +133,23 @@ def test_wrong_files_are_named_as_such(case, tmp_path):
         read_log(path)
     with pytest.raises(FileNotFoundError):
         read_log(tmp_path / "absent.h5")
+
+
+def test_each_trial_cut_from_a_raw_has_its_repaired_share(raw):
+    raw.crop(1)
+    raw[3, 1000:1050] = np.nan
+    repaired, log = repair(raw)
+    sfreq, share = raw.info["sfreq"], 50 / (100 * len(log.rows))
+    events = np.array([[raw.first_samp + start, 0, 1] for start in (500, 1000, 1040)])
+    options = {"tmin": -10 / sfreq, "tmax": 89 / sfreq, "baseline": None, "preload": True}
+    epochs = mne.Epochs(repaired, events, **options)
+    assert log.share_by_epoch(epochs) == pytest.approx([0, share, share * 20 / 50])
+    epochs.resample(sfreq / 2)
+    with pytest.raises(ValueError, match="Pass sfreq="):
+        log.share_by_epoch(epochs)
+    assert log.share_by_epoch(epochs, sfreq) == pytest.approx([0, share, share * 20 / 50])
+    epochs.events[0, 0] += 10 * raw.n_times
+    with pytest.raises(ValueError, match="outside the recording"):
+        log.share_by_epoch(epochs, sfreq)
+    with pytest.raises(ValueError, match="cut from a Raw"):
+        repair(epochs)[1].share_by_epoch(epochs)
