@@ -3,6 +3,7 @@
 import pickle
 
 import h5py
+import mne
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
