@@ -16,9 +16,11 @@ def test_the_example_in_the_readme_repairs_a_file(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     names = {}
     with mne.use_log_level("WARNING"):
-        eegcomplete.datasets.simulate(20, n_channels=19, sfreq=100).save("sub-01_raw.fif")
+        raw = eegcomplete.datasets.simulate(20, n_channels=19, sfreq=100)
+        spoiled, mask = eegcomplete.datasets.damage(raw, "floating")
+        spoiled.save("sub-01_raw.fif")
         exec(example, names)
-    assert names["log"].rebuilt == ("Fz",)
+    assert names["log"].rebuilt == (raw.ch_names[mask.any(1).argmax()],)
     assert names["repaired"].info["bads"] == []
 
 
