@@ -61,21 +61,21 @@ def versions(inst, lost, method):
         yield name, log.selection, repaired.get_data()
 
 
-def study(args, title, columns, sittings, measure):
-    """Print ``measure(inst, lost, kept, data)``, averaged over the Epochs in ``sittings``."""
+def study(args, title, columns, sessions, measure):
+    """Print ``measure(inst, lost, kept, data)``, averaged over the Epochs in ``sessions``."""
     heading(title, "Losses", "Treatment", "Epochs kept", *columns)
     for layout, hit in LAYOUTS.items():
         figures = {}
         for repeat in range(args.repeats):
             rng = np.random.default_rng([args.seed, repeat])
-            for inst in sittings:
+            for inst in sessions:
                 lost = lose(inst, hit, rng)
                 for name, kept, data in versions(inst, lost, args.method):
                     enough = len(kept) >= 2 * FOLDS
                     values = measure(inst, lost, kept, data) if enough else [np.nan] * len(columns)
                     figures.setdefault(name, []).append([len(kept) / len(inst), *values])
         for name, values in figures.items():
-            share, *results = np.reshape(values, (args.repeats, len(sittings), -1)).mean(1).T
+            share, *results = np.reshape(values, (args.repeats, len(sessions), -1)).mean(1).T
             row(layout, name, f"{share.mean():.0%}", *map(cell, results))
 
 

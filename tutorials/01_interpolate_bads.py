@@ -21,7 +21,7 @@ import numpy as np
 import eegcomplete
 from eegcomplete import datasets, viz
 
-FILES = None  # your own two runs of one sitting, such as ["run1_raw.fif", "run2_raw.fif"]
+FILES = None  # your own two runs of one session, such as ["run1_raw.fif", "run2_raw.fif"]
 
 mne.set_log_level("WARNING")
 if FILES:
@@ -97,7 +97,7 @@ fig = viz.plot_traces(truth, mended, log, picks=bads[:3], start=4, duration=6, l
 #
 # Learn a dead channel from another run
 # -------------------------------------
-# If the electrode worked in another run of the same sitting, :func:`~eegcomplete.fit` learns it
+# If the electrode worked in another run of the same session, :func:`~eegcomplete.fit` learns it
 # there.
 
 model = eegcomplete.fit(other_run)

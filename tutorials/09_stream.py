@@ -9,7 +9,7 @@ A headset sends a few samples at a time, and a decoder cannot wait for the futur
 # %%
 # Calibrate
 # ---------
-# Fit a model on a minute from the start of the sitting, as it will arrive: before any filter or
+# Fit a model on a minute from the start of the session, as it will arrive: before any filter or
 # reference.
 
 import os

@@ -136,7 +136,7 @@ def _repair(parser: argparse.ArgumentParser) -> None:
         metavar="FILE.html",
         help="also write a report (default: beside OUT)",
     )
-    add("--model", type=_path, metavar="FILE.h5", help="a saved model of the sitting or the cap")
+    add("--model", type=_path, metavar="FILE.h5", help="a saved model of the session or the cap")
     add("--overwrite", action="store_true", help="replace OUT, its log and its report")
     _settings(parser)
 

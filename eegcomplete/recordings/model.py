@@ -1,4 +1,4 @@
-"""What other recordings teach: a model of one sitting's channels, or of a study's cap."""
+"""What other recordings teach: a model of one session's channels, or of a study's cap."""
 
 from __future__ import annotations
 
@@ -48,16 +48,16 @@ class TypeModel:
 class Model:
     """How channels relate, for ``repair(inst, model=model)``.
 
-    :func:`fit` makes one of a sitting, and :func:`fit_study` one of a cap.
+    :func:`fit` makes one of a session, and :func:`fit_study` one of a cap.
 
     Attributes
     ----------
     sfreq : float or None
-        The sitting's sampling rate. A study has none.
+        The session's sampling rate. A study has none.
     method : str
         The method that it was fitted for.
     parts : dict of str to TypeModel
-        What was learned of the sitting, by channel type.
+        What was learned of the session, by channel type.
     study : Template or None
         What was learned of other people's EEG.
     """
@@ -126,7 +126,7 @@ class Model:
             raise ValueError(
                 f"The model's channels ({listing(self.ch_names, 4)}) match none of this "
                 f"recording's ({listing(layout.names(found.rows), 4)}) by name and type. Use "
-                "rename_channels, or fit a model on this sitting."
+                "rename_channels, or fit a model on this session."
             )
         return matched
 
@@ -158,7 +158,7 @@ def fit(
     random_state: Any = 0,
     verbose: bool | str | int | None = None,
 ) -> Model:
-    """Learn how a sitting's channels relate, to rebuild those that are dead in another run.
+    """Learn how a session's channels relate, to rebuild those that are dead in another run.
 
     Parameters
     ----------

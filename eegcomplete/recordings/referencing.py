@@ -16,7 +16,7 @@ from .finding import Survey
 from .samples import Samples
 from .wording import listing
 
-_UNLIKE = 30  # a factor by which the amplitudes of one sitting do not differ
+_UNLIKE = 30  # a factor by which the amplitudes of one session do not differ
 _TWIN = 0.015  # metres from an electrode's mirror image, within which another is its twin
 
 

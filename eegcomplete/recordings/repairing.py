@@ -83,7 +83,7 @@ def repair(
         "auto" estimates it from the observed samples. An n-rank below that estimate, and any
         TT-ranks, hold the fill to that rank. ``log.rank`` can be given back.
     model : Model, optional
-        What :func:`fit` learned from other runs of the sitting, or :func:`fit_study` from other
+        What :func:`fit` learned from other runs of the session, or :func:`fit_study` from other
         people, for channels that are dead here.
     detect : "all", or list of {"nan", "flat", "rail", "glitch"}
         What to look for in the samples. NaN and inf are missing in any case. "all" adds the

@@ -59,7 +59,7 @@ def fit_study(
     if isinstance(recordings, Recording) or not np.iterable(recordings):
         raise TypeError(
             "recordings must be a list or a generator of Raw, Epochs or Evoked; got one "
-            f"{type(recordings).__name__}. For another run of the same sitting, use fit."
+            f"{type(recordings).__name__}. For another run of the same session, use fit."
         )
     search = Search(picks=picks, detect=(*DETECT, "glitch"), annotations=annotations)
     spellings: dict[str, str] = {}

@@ -14,8 +14,8 @@ GAP = np.s_[8, 800:1000]  # Cz, whose neighbour is row 12
 
 
 @pytest.fixture(scope="module")
-def sitting(make_raw):
-    """Return ``sitting(prepare)``: a model of 40 s, and the 20 s that follow."""
+def session(make_raw):
+    """Return ``session(prepare)``: a model of 40 s, and the 20 s that follow."""
 
     def make(prepare=lambda raw: raw, **options):
         with mne.use_log_level("WARNING"):
@@ -26,8 +26,8 @@ def sitting(make_raw):
 
 
 @pytest.fixture(scope="module")
-def plain(sitting):
-    return sitting()
+def plain(session):
+    return session()
 
 
 def holed(data, *places):
@@ -63,8 +63,8 @@ def test_spans_are_nearly_as_good_as_offline_and_their_error_is_foretold(plain):
 
 
 @pytest.mark.parametrize("prepare", [lambda raw: raw, lambda raw: raw.filter(None, 20)])
-def test_packets_beat_the_last_sample(sitting, prepare):
-    model, live = sitting(prepare)
+def test_packets_beat_the_last_sample(session, prepare):
+    model, live = session(prepare)
     damaged, lost = datasets.damage(live, "packets")
     true, last = live.get_data(), np.maximum.accumulate(~lost[0] * np.arange(live.n_times))
     filled = Stream(model, live.info).repair(damaged.get_data())
@@ -72,8 +72,8 @@ def test_packets_beat_the_last_sample(sitting, prepare):
 
 
 @pytest.mark.parametrize("detect", [("flat",), "all"])
-def test_the_cuts_between_chunks_and_the_future_change_nothing(sitting, detect):
-    model, live = sitting(lambda raw: raw.info.update(bads=["F3"]) or raw)
+def test_the_cuts_between_chunks_and_the_future_change_nothing(session, detect):
+    model, live = session(lambda raw: raw.info.update(bads=["F3"]) or raw)
     data, whole = wrecked(live), Stream(model, live.info, detect=detect)
     expected = whole.repair(data)
     assert np.isfinite(expected).all()
@@ -159,8 +159,8 @@ def test_channels_go_by_name_and_others_pass_through(plain, with_channels):
 
 
 @pytest.mark.parametrize("bads", [[], ["Cz"]])
-def test_a_stream_may_lack_channels_of_the_model(sitting, bads):
-    model, live = sitting(lambda raw: raw.info.update(bads=bads) or raw)
+def test_a_stream_may_lack_channels_of_the_model(session, bads):
+    model, live = session(lambda raw: raw.info.update(bads=bads) or raw)
     live.info["bads"] = []
     fewer = live.copy().drop_channels(["O1", "O2", "P4"])
     true = fewer.get_data()
@@ -171,8 +171,8 @@ def test_a_stream_may_lack_channels_of_the_model(sitting, bads):
 
 
 @pytest.mark.parametrize("calibrated", [True, False])
-def test_a_bad_channel_is_filled_throughout(plain, sitting, calibrated):
-    model, live = plain if calibrated else sitting(lambda raw: raw.info.update(bads=["Cz"]) or raw)
+def test_a_bad_channel_is_filled_throughout(plain, session, calibrated):
+    model, live = plain if calibrated else session(lambda raw: raw.info.update(bads=["Cz"]) or raw)
     info, true = live.info.copy(), live.get_data()
     info["bads"], data = ["Cz"], true.copy()
     data[8] = 1
@@ -183,8 +183,8 @@ def test_a_bad_channel_is_filled_throughout(plain, sitting, calibrated):
     assert stream.report.unreliable.mean() < 0.01
 
 
-def test_a_channel_that_nothing_is_known_of_is_flagged(sitting):
-    model, live = sitting(lambda raw: raw.info.update(bads=["Cz"]) or raw.set_montage(None))
+def test_a_channel_that_nothing_is_known_of_is_flagged(session):
+    model, live = session(lambda raw: raw.info.update(bads=["Cz"]) or raw.set_montage(None))
     stream = Stream(model, live.info)
     with pytest.warns(RuntimeWarning, match=r"lacks Cz.*set_montage"):
         assert np.isfinite(stream.repair(holed(live.get_data(), 8))).all()
@@ -193,8 +193,8 @@ def test_a_channel_that_nothing_is_known_of_is_flagged(sitting):
 
 @pytest.mark.filterwarnings("ignore:Zero throughout")
 @pytest.mark.parametrize("reference", [["Fp1"], ["T7", "T8"], "average"])
-def test_a_brief_packet_is_reliable_in_any_reference(sitting, reference):
-    model, live = sitting(lambda raw: raw.set_eeg_reference(reference))
+def test_a_brief_packet_is_reliable_in_any_reference(session, reference):
+    model, live = session(lambda raw: raw.set_eeg_reference(reference))
     stream, true = Stream(model, live.info), live.get_data()
     filled = stream.repair(holed(true, np.s_[:, 100::150]))
     assert stream.report.unreliable.sum() < 0.05 * stream.report.filled.sum()
@@ -258,8 +258,8 @@ PREPARATIONS = {
 
 
 @pytest.mark.parametrize("prepare", PREPARATIONS)
-def test_unmarked_faults_do_not_reach_a_fill(sitting, prepare):
-    model, live = sitting(PREPARATIONS[prepare])
+def test_unmarked_faults_do_not_reach_a_fill(session, prepare):
+    model, live = session(PREPARATIONS[prepare])
     true = live.get_data()
     clean = error(Stream(model, live.info).repair(holed(true, GAP)), true, GAP)
     for fault in (_pop, _step, _noise, _ragged, _drifts_away, _glitch, _absurd):
@@ -281,8 +281,8 @@ def test_new_offsets_in_all_channels_cost_a_fill_only_its_level(plain):
     assert (filled - true)[after].std() < 1.4 * (clean - true)[after].std()
 
 
-def test_the_empty_sum_does_not_bring_back_a_fault_from_before_the_reference(sitting):
-    model, live = sitting(PREPARATIONS["average"])
+def test_the_empty_sum_does_not_bring_back_a_fault_from_before_the_reference(session):
+    model, live = session(PREPARATIONS["average"])
     true = live.get_data()
     data = true.copy()
     data[GAP] += 4 * true.std() * np.sin(np.arange(200) / 3)
@@ -343,8 +343,8 @@ def test_the_state_neither_grows_nor_wanders(plain):
 
 
 @pytest.mark.parametrize("n_channels", [1, 4, 40])
-def test_any_cap_beats_its_mean_under_scattered_losses(sitting, n_channels):
-    model, live = sitting(n_channels=n_channels)
+def test_any_cap_beats_its_mean_under_scattered_losses(session, n_channels):
+    model, live = session(n_channels=n_channels)
     damaged, lost = datasets.damage(live.crop(0, 5), "scattered")
     assert error(Stream(model, live.info).repair(damaged.get_data()), live.get_data(), lost) < 0.7
 
