@@ -21,6 +21,7 @@ from .overlap_save import Segments
 
 _LONG = 32  # samples; past this, FFTs beat a band as wide as the run
 _SIZES = np.outer(16 << np.arange(30), [2, 3]).ravel()
+_FAR = np.iinfo(np.int32).max
 _RIDGE = 1e-12  # keeps a factorisation definite against rounding
 
 Part = tuple[np.ndarray, Operator]  # the unknowns that a solve takes and gives, and the solve
@@ -80,12 +81,15 @@ def _banded(
 ) -> Operator:
     """Factor each row's own penalty among ``times``, all rows in one banded matrix."""
     order = lags.shape[1] - 1
-    keys = rows * segments.width + times
+    keys = (rows * segments.width + times).astype(np.int32)
     width = _width(keys, order)
-    ahead = sliding_window_view(np.r_[keys, np.full(width - 1, keys[-1] + order + 1)], width)
-    distance = np.minimum(ahead - keys[:, None], order + 1)
-    table = np.pad(lags, [(0, 0), (0, 1)])
-    band = table.ravel()[distance + rows[:, None] * (order + 2)]
+    ahead = sliding_window_view(np.pad(keys, (0, width - 1), constant_values=_FAR), width)
+    distance, band = np.minimum(ahead - keys[:, None], order + 1), np.empty(ahead.shape)
+    borders = np.searchsorted(rows, np.arange(len(lags) + 1))
+    for table, own in zip(
+        np.pad(lags, [(0, 0), (0, 1)]), map(slice, borders, borders[1:]), strict=True
+    ):
+        table.take(distance[own], out=band[own], mode="clip")
     band[:, 0] *= 1 + _RIDGE
     for depth, sign in zip(segments.depths(times), (1, -1), strict=True):
         near = np.flatnonzero(depth < order)

@@ -138,7 +138,7 @@ def joint_diagonalise(
         shapes = covariances / diagonals(covariances).sum(1)[:, None, None]
         start = eigh(shapes[: len(shapes) // 2].sum(0), shapes.sum(0))[1].T
     identity = np.eye(len(start))
-    unmixing, rotated = start, start @ covariances @ start.T
+    unmixing, rotated = start, _rotate(start, covariances)
     for _ in range(n_iter):
         power = diagonals(rotated)
         scaled = weights[:, None] / power
@@ -147,7 +147,7 @@ def joint_diagonalise(
         step = (gradient.T - gradient * curvature.T) / np.maximum(curvature * curvature.T - 1, 1e-4)
         for length in 0.5 ** np.arange(8):
             move = identity + length * step
-            moved = move @ rotated @ move.T
+            moved = _rotate(move, rotated)
             growth = np.log(np.abs(diagonals(moved)) / power).sum(1)
             gain = np.linalg.slogdet(move)[1] - weights @ growth / 2
             if gain > 0:
@@ -158,6 +158,17 @@ def joint_diagonalise(
     # A sign that does not depend on the order of the channels keeps seeded draws the same.
     unmixing = unmixing * np.where((unmixing**3).sum(1, keepdims=True) < 0, -1, 1)
     return unmixing / np.linalg.norm(unmixing, axis=1, keepdims=True)
+
+
+def _rotate(matrix: np.ndarray, covariances: np.ndarray) -> np.ndarray:
+    """Return ``M C M'`` for each band; large ones on several threads."""
+    rotated = np.empty_like(covariances)
+    bands = np.linspace(0, len(rotated), 5 if rotated.size > _CHUNK else 2).astype(int)
+    each(
+        lambda some: np.matmul(matrix @ covariances[some], matrix.T, out=rotated[some]),
+        map(slice, bands, bands[1:]),
+    )
+    return rotated
 
 
 def _trimmed(filters: np.ndarray, n_samples: int) -> np.ndarray:

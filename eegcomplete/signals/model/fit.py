@@ -136,7 +136,7 @@ def _e_step(
     """Fill the gaps of (channels, windows, times) roughly, in place; with ``rng``, by draws."""
     damaged = np.flatnonzero(missing.any((0, 2)))
     n_channels, _, length = windows.shape
-    parts = round(len(damaged) * n_channels * length / _BATCH)
+    parts = 2 * round(len(damaged) * n_channels * length / (2 * _BATCH) + 0.25)  # for two threads
     batches = np.array_split(damaged, max(1, min(parts, len(damaged))))
 
     def one(job: tuple[np.ndarray, np.random.Generator | None]) -> None:
