@@ -149,10 +149,11 @@ class _Job:
         wanted = (track.missing - too_long).take(known)
         found = fill_track(model, self.live, wanted, self.gaps, settings, self.progress)
         unit = units(self.live, model.rms)
-        (rank, low), rebuild = both(
+        estimated, rebuild = both(
             partial(estimate_rank, self.live, found, model.rms, unit, self.gaps),
             partial(Rebuild.of, track, known, model, prior),
         )
+        rank, low = estimated
         rank = rank if settings.method == "tucker" else rank[::2]
         # A Tucker rank with room for all that stands above the noise asks nothing more of the fill.
         given = rank if isinstance(settings.rank, str) else settings.rank
