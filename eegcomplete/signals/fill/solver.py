@@ -18,7 +18,7 @@ from .penalty import Penalty
 from .preconditioner import preconditioner
 from .schur import SharedGaps, worth_eliminating
 
-TOLERANCE = 2e-3  # of the error energy that the model expects of an exact solution
+TOLERANCE = 3e-4  # the preconditioned residual's energy for each unknown, whose own variance is 1
 LOOSE = 1e-2  # the same, for solves that are only averaged
 _MAX_ITER = 1000
 _CACHE = 1 << 17  # values transformed at once

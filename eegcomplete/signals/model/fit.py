@@ -28,7 +28,7 @@ _NEGLIGIBLE = 1e-4  # a lost share that straight bridges cover well enough
 _LIGHT = 0.05  # a lost share for which early rounds are not worth most of the sample
 _DRIFT = 4.0  # the variance of the epochs' levels over that within them, from which they drift
 _BATCH = 1 << 19  # values in one solve of the E step
-_ROUGH = 1e-2  # its tolerance
+_ROUGH = 1e-2, 3e-3  # its tolerance for brief losses, and for long ones, which converge late
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,7 +79,8 @@ def fit(sample: Sample, track: Track, rng: np.random.Generator, *, evoked: bool)
         windows = data[:, :count]
         for _ in range(most):
             last = sources
-            _e_step(referenced(last, reference), windows, missing[:, :count], rng if draw else None)
+            own, tol = rng if draw else None, _ROUGH[conditions.long]
+            _e_step(referenced(last, reference), windows, missing[:, :count], own, tol)
             if evoked and number == len(stages):
                 change = (
                     _shared_response(last, reference @ windows.mean(1), response, lost) - response
@@ -131,7 +132,11 @@ def _start(windows: np.ndarray, missing: np.ndarray, least: float) -> None:
 
 
 def _e_step(
-    sources: Sources, windows: np.ndarray, missing: np.ndarray, rng: np.random.Generator | None
+    sources: Sources,
+    windows: np.ndarray,
+    missing: np.ndarray,
+    rng: np.random.Generator | None,
+    tol: float,
 ) -> None:
     """Fill the gaps of (channels, windows, times) roughly, in place; with ``rng``, by draws."""
     damaged = np.flatnonzero(missing.any((0, 2)))
@@ -143,7 +148,7 @@ def _e_step(
         batch, own = job
         mask = missing.take(batch, 1).reshape(n_channels, -1)
         data = windows.take(batch, 1).reshape(n_channels, -1)
-        Solver(sources, mask, np.full(len(batch), length)).fill(data, _ROUGH, own)
+        Solver(sources, mask, np.full(len(batch), length)).fill(data, tol, own)
         windows[:, batch] = data.reshape(n_channels, -1, length)
 
     if len(damaged):
