@@ -366,3 +366,22 @@ def test_a_mark_that_ends_just_outside_a_learned_window_spoils_no_model(prepared
     case.data[case.row, 2797:3203] += 4 * SIZE + 2 * noise(406)
     assert case.run() < 1.3 * exact[0]
     assert case.log.errors.max() < 1.3 * exact[1]
+
+
+def test_packets_in_strong_mains_fail_no_long_fill(plain):
+    gains = np.random.default_rng(0).uniform(-100, 100, (24, 1))
+    plain.data += gains * SIZE * np.sin(2 * np.pi * 50 * plain.times + gains)
+    for start in range(20, 6000, 70):
+        plain.marked[:, start : start + 7] = True
+    plain.run()
+    assert list(plain.log.estimators) == ["conditional mean"]
+
+
+def test_the_expected_error_of_scattered_losses_counts_their_crowding(prepared):
+    plain = Case(prepared["low-passed"])
+    plain.marked[:] = np.random.default_rng(0).random(plain.marked.shape) < 0.7
+    plain.run()
+    error = mne.filter.filter_data(plain.filled - plain.true, SFREQ, 1, 40)
+    true = 1e6 * np.sqrt(np.sum(error**2, axis=1) / plain.marked.sum(1))
+    expected = list(plain.log.expected_error_uv.values())
+    assert 0.7 < np.median(true / expected) < 1.4
