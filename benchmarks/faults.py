@@ -4,10 +4,12 @@
 
 EEGCOMPLETE_DATA names the data folder. Faults are added to two minutes of real, unfiltered EEG. The
 error is the RMS difference from the recording before that, over all samples from 1 to 40 Hz, so a
-good sample that is replaced counts too. The recordings' own faults count as good samples.
+good sample that is replaced counts too. The recordings' own faults count as good samples, so
+"true marks" is the same call with the added faults marked.
 """
 
 import argparse
+import warnings
 
 import numpy as np
 from common import choices, heading, recording, row
@@ -21,8 +23,8 @@ RECORDINGS = "motor1", "motor2", "arithmetic", "attention"
 
 def by_pyprep(raw):
     """Interpolate the channels that pyprep finds bad."""
-    finder = NoisyChannels(raw, random_state=0)
-    finder.find_all_bads(ransac=False)
+    finder = NoisyChannels(raw, random_state=0, ransac=False)
+    finder.find_all_bads()
     raw = raw.copy()
     raw.info["bads"] = [str(name) for name in finder.get_bads()]
     return raw.interpolate_bads()
@@ -33,7 +35,7 @@ def measure(name, fault, seed):
     true = recording(name)
     spoiled, mask = eegcomplete.datasets.damage(true, fault, random_state=seed)
     found, log = eegcomplete.repair(spoiled, detect="all", max_error=None)
-    marked, _ = eegcomplete.repair(spoiled, missing=mask, max_error=None)
+    marked, _ = eegcomplete.repair(spoiled, missing=mask, detect="all", max_error=None)
     wanted = true.copy().filter(1, 40).get_data()
     ours, *others = (
         np.linalg.norm(raw.copy().filter(1, 40).get_data() - wanted)
@@ -48,6 +50,7 @@ def main():
     )
     choices(parser, fault=FAULTS, recording=RECORDINGS)
     args = parser.parse_args()
+    warnings.filterwarnings("ignore", "Bridged electrodes")
     columns = "No repair", "True marks", "pyprep", "Good samples replaced"
     heading("Our error over that of each, as a geometric mean", "Fault", *columns)
     for fault in args.fault:

@@ -15,7 +15,7 @@ from ..runs import Pieces, Runs
 from . import check, continuity
 from .bridge import bridge, distances_to
 from .result import Fill
-from .solver import LOOSE, TOLERANCE, Solver
+from .solver import TOLERANCE, Solver
 from .variance import local_inflation, posterior_variance
 
 _DRAWS = 32  # behind each sample's standard deviation
@@ -144,7 +144,7 @@ def fill(
     if settings.fill == "draw":
         values += gain * solver.draw_error(rng.spawn(1)[0])[wanted[believed.unknown]]
     if settings.uncertainty:
-        energy = sum(solver.draw_error(rng, LOOSE) ** 2 for _ in range(_DRAWS)) / _DRAWS
+        energy = sum(solver.draw_error(rng) ** 2 for _ in range(_DRAWS)) / _DRAWS
         energy = sources.variance_inflation * np.asarray(energy)[wanted[believed.unknown]]
         # Draws miss that the level of a long loss is lost track of.
         away = distances_to(~missing).min(0)[row, column] / (_ADRIFT * sources.sfreq)

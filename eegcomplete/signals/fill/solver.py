@@ -19,7 +19,7 @@ from .preconditioner import preconditioner
 from .schur import SharedGaps, worth_eliminating
 
 TOLERANCE = 3e-4  # the preconditioned residual's energy for each unknown, whose own variance is 1
-LOOSE = 1e-2  # the same, for solves that are only averaged
+LOOSE = 1e-2  # the same, for a rough solve of brief gaps; long ones would come out too small
 _MAX_ITER = 1000
 _CACHE = 1 << 17  # values transformed at once
 
