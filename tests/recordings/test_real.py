@@ -88,3 +88,11 @@ def test_a_pipeline_after_damage_of_every_kind(tmp_path):
     repaired.save(tmp_path / "a_raw.fif")
     again = mne.io.read_raw(tmp_path / "a_raw.fif", preload=True)
     assert_array_equal(mne.Epochs(again, events[1:], None, -0.2, 2).drop_bad().events, true.events)
+
+
+def test_intervals_cover_whole_lost_clips_of_intracranial_data():
+    true = datasets.load("canine")[:60]
+    damaged, lost = datasets.damage(true, "spans")
+    repaired, log = repair(damaged, uncertainty=True, max_error=None)
+    error = np.abs(repaired.get_data() - true.get_data())
+    assert np.mean((error < 1.645 * log.std)[lost]) > 0.8
