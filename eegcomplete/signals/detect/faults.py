@@ -86,8 +86,10 @@ def faulty_channels(
         return {}
     limits = _NOISY[0] * typical, _NOISY[2] * most
     limit = np.where(_surrounded(positions, len(own)), max(limits), limits[0] + 1.2 * limits[1])
-    noisy = (own > limit) & (share > _NOISY[1])
     floating = share > _FLOATING
+    # Beside a floating electrode, the EEG that the two would share counts as a channel's own.
+    limit *= 1 + _beside(positions, floating)
+    noisy = (own > limit) & (share > _NOISY[1])
     kinds = np.where(variance < _SILENT * typical, "silent", "floating")
     kinds = np.where(floating & (variance < 4 * typical), kinds, "noisy")
     scores = np.sqrt((own + floating * typical) / usual)
@@ -100,10 +102,20 @@ def _surrounded(positions: np.ndarray | None, n_channels: int) -> np.ndarray:
     """Tell which electrodes are known to have two neighbours about as near as most have."""
     if positions is None or np.isfinite(positions[:, 0]).sum() < 3:
         return np.zeros(n_channels, bool)
-    distance = np.sort(np.linalg.norm(positions[:, None] - positions, axis=2), axis=1)[:, 1:3].mean(
-        1
-    )
+    distance = np.sort(_distances(positions), axis=1)[:, 1:3].mean(1)
     return distance < _ISOLATED * np.nanmedian(distance)
+
+
+def _beside(positions: np.ndarray | None, some: np.ndarray) -> np.ndarray:
+    """Tell which electrodes have one of the mask ``some`` among their three nearest."""
+    if positions is None:
+        return np.zeros_like(some)
+    nearest = np.argsort(_distances(positions), axis=1)[:, 1:4]
+    return some[nearest].any(1) & np.isfinite(positions[:, 0])
+
+
+def _distances(positions: np.ndarray) -> np.ndarray:
+    return np.linalg.norm(positions[:, None] - positions, axis=2)
 
 
 def suspects(noise: SensorNoise) -> np.ndarray:
