@@ -23,9 +23,10 @@ myst_heading_anchors = 3
 
 autodoc_typehints = "none"  # the docstrings give the types
 autodoc_member_order = "bysource"
-autodoc_default_options = {  # what only the solvers and repair call
+autodoc_default_options = {  # what only the solvers, repair and scikit-learn call
     "exclude-members": "at, empty, energy, from_full, grown, halves, inner, lowered, match, of, "
-    "part_shapes, precondition, residual, restrained, with_spare"
+    "part_shapes, precondition, residual, restrained, with_spare, "
+    "get_metadata_routing, set_output"
 }
 numpydoc_show_class_members = False
 
