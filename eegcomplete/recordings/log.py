@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 from dataclasses import asdict, dataclass, field
-from datetime import datetime
 from typing import Any
 
 import h5py
@@ -274,21 +273,14 @@ class RepairLog:
         sizes = [len(piece[0]) for piece in pieces]
         channel, epoch, start, stop = np.concatenate(pieces, axis=1)
         run = self.filled.locate(channel, epoch * layout.shape[-1] + start)
-        columns = {
-            "channel": np.array(layout.ch_names)[channel],
-            "epoch": epoch,
-            "start": start,
-            "stop": stop,
-            "onset": start / layout.sfreq + (0 if layout.kind == "Raw" else layout.tmin),
-            "duration": (stop - start) / layout.sfreq,
-            "cause": np.repeat(causes, sizes),
-            "status": np.repeat(statuses, sizes),
-            "expected_error": np.append(self.errors, np.nan)[run],
-            "expected_error_uv": np.append(self.errors, np.nan)[run] * self._microvolts[channel],
-        }
-        table = np.empty(len(start), [(name, column.dtype) for name, column in columns.items()])
-        for name, column in columns.items():
-            table[name] = column
+        error = np.append(self.errors, np.nan)[run]
+        table = layout.table(
+            (channel, epoch, start, stop),
+            cause=np.repeat(causes, sizes),
+            status=np.repeat(statuses, sizes),
+            expected_error=error,
+            expected_error_uv=error * self._microvolts[channel],
+        )
         return table[np.lexsort((channel, start, epoch))]
 
     def to_annotations(self, description: str = "repaired") -> mne.Annotations:
@@ -299,16 +291,7 @@ class RepairLog:
         layout = self.layout
         if layout.kind != "Raw":
             raise ValueError(f"Annotations describe a Raw. For {layout.kind}, use log.spans().")
-        spans = layout.by_span(self.filled)
-        start, stop = np.reshape(list(spans), (-1, 2)).T
-        date = datetime.fromisoformat(layout.meas_date) if layout.meas_date else None
-        return mne.Annotations(
-            start / layout.sfreq + (layout.tmin if date else 0),
-            (stop - start) / layout.sfreq,
-            [description] * len(spans),
-            orig_time=date,
-            ch_names=list(spans.values()),
-        )
+        return layout.annotations({description: self.filled})
 
     def summary(self) -> str:
         """Return a few lines on what was repaired and what stays bad."""
