@@ -13,12 +13,12 @@ from .recordings.interpolating import interpolate_to as interpolate_to
 from .recordings.log import RepairLog as RepairLog
 from .recordings.log import read_log as read_log
 from .recordings.model import Model as Model
-from .recordings.model import fit as fit
 from .recordings.model import read_model as read_model
 from .recordings.online.report import FillReport as FillReport
 from .recordings.online.stream import Stream as Stream
 from .recordings.online.transformer import Repairer as Repairer
 from .recordings.repairing import repair as repair
+from .recordings.session import fit as fit
 from .recordings.study import fit_study as fit_study
 from .recordings.validation import validate as validate
 

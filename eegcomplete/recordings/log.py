@@ -3,19 +3,15 @@
 from __future__ import annotations
 
 import os
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from typing import Any
 
-import h5py
 import mne
 import numpy as np
 
 from ..signals.runs import Runs, expand
-from . import files, wording
+from . import log_format, wording
 from .layout import Layout
-
-_HEADER = ("settings", "rebuilt", "bads", "notes", "suspects")
-_GROUPS = ("causes", "left", "estimators")  # of named masks
 
 
 @dataclass(frozen=True, eq=False)
@@ -303,25 +299,7 @@ class RepairLog:
 
     def save(self, fname: str | os.PathLike, *, overwrite: bool = False) -> None:
         """Write the log as HDF5, for :func:`read_log`. The file appears whole or not at all."""
-        header = {name: getattr(self, name) for name in _HEADER}
-        header |= {
-            "layout": asdict(self.layout),
-            **{group: [*getattr(self, group)] for group in _GROUPS},
-        }
-        with files.writing(fname, "log", header, overwrite) as file:
-            masks = {"filled": self.filled}
-            for group in _GROUPS:
-                numbered = enumerate(getattr(self, group).values())
-                masks |= {f"{group}/{number}": runs for number, runs in numbered}
-            for name, runs in masks.items():
-                files.store(file, name, np.column_stack([runs.channel, runs.start, runs.stop]))
-            for name in ("errors", "selection", "unobserved", "deviations", "rms"):
-                if getattr(self, name) is not None:
-                    files.store(file, name, getattr(self, name))
-            fits = file.create_group("fits", track_order=True)
-            for kind, fit in self.fits.items():
-                for name, value in asdict(fit).items():
-                    files.store(fits, f"{kind}/{name}", value)
+        log_format.write(self, fname, overwrite)
 
     def __str__(self) -> str:
         return self.summary()
@@ -346,43 +324,5 @@ def read_log(fname: str | os.PathLike) -> RepairLog:
     log : RepairLog
         The log.
     """
-    with files.reading(fname, "log") as (header, file):
-
-        def masks(group: str) -> dict[str, Runs]:
-            return {
-                name: _runs(file[f"{group}/{i}"]) for i, name in enumerate(header.get(group, ()))
-            }
-
-        return RepairLog(
-            layout=Layout(**files.tuples(header["layout"])),
-            settings=files.tuples(header["settings"]),
-            causes=masks("causes"),
-            filled=_runs(file["filled"]),
-            errors=file["errors"][()],
-            left=masks("left"),
-            fits={kind: _fit(group) for kind, group in file["fits"].items()},
-            rebuilt=tuple(header["rebuilt"]),
-            bads=tuple(header["bads"]),
-            selection=file["selection"][()] if "selection" in file else None,
-            unobserved=file["unobserved"][()],
-            notes=tuple(header["notes"]),
-            deviations=file["deviations"][()] if "deviations" in file else None,
-            rms=file["rms"][()] if "rms" in file else None,
-            suspects=tuple(header.get("suspects", ())),
-            estimators=masks("estimators"),
-        )
-
-
-def _runs(table: h5py.Dataset) -> Runs:
-    return Runs.of(*table[()].T)
-
-
-def _fit(group: h5py.Group) -> Fit:
-    return Fit(
-        group["rows"][()],
-        tuple(group["rank"][()].tolist()),
-        int(group["data_rank"][()]),
-        group["component_power"][()],
-        group["history"][()],
-        bool(group["converged"][()]),
-    )
+    fields, fits = log_format.read(fname)
+    return RepairLog(**fields, fits={kind: Fit(**fit) for kind, fit in fits.items()})

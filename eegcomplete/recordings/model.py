@@ -1,38 +1,21 @@
-"""What other recordings teach: a model of one session's channels, or of a study's cap."""
+"""A model from other recordings: of one session's channels, or of a study's cap."""
 
 from __future__ import annotations
 
 import os
-import warnings
 from collections.abc import Sequence
-from dataclasses import dataclass, fields, replace
-from itertools import combinations
-from typing import Any
+from dataclasses import dataclass, replace
 
-import h5py
-import mne
 import numpy as np
 
-from ..signals import pipeline
 from ..signals.fill.regression import Prior
-from ..signals.model.fit import SignalModel, simulated
-from ..signals.model.level import Level
-from ..signals.model.noise import SensorNoise
-from ..signals.model.sources import Sources
+from ..signals.model.fit import SignalModel
 from ..signals.model.study import Template
-from ..signals.outcome import Settings
-from ..signals.runs import Runs
-from ..signals.track import Track
-from . import channels, files, options
-from .finding import DETECT, Search, Survey, opened, require_signal, survey
-from .layout import Recording
+from . import channels, model_format, options
+from .finding import Survey
 from .referencing import Signature
 from .samples import Samples
 from .wording import counted, listing
-
-_RATES = 1e-4  # relative; files round a rate such as 999.412 Hz in different ways
-_TERMS: dict[str, Any] = {"sources": Sources, "level": Level, "noise": SensorNoise}
-_RENAMED = {"wander": "drift_variance", "excess": "variance_inflation"}  # since version 1
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,31 +65,12 @@ class Model:
 
     def save(self, fname: str | os.PathLike, *, overwrite: bool = False) -> None:
         """Write the model as HDF5, for :func:`read_model`. It appears whole or not at all."""
-        header: dict[str, Any] = {"sfreq": self.sfreq, "method": self.method, "parts": {}}
-        for kind, part in self.parts.items():
-            reference = {
-                key: value for key, value in vars(part.signature).items() if key != "spread"
-            }
-            header["parts"][kind] = {"names": part.names, "reference": reference}
-        if self.study:
-            header["study"] = {"names": self.study.names}
-        with files.writing(fname, "model", header, overwrite) as file:
-            if self.study:
-                files.store(file, "study/covariance", self.study.covariance)
-                files.store(file, "study/counts", self.study.counts)
-            for kind, part in self.parts.items():
-                files.store(file, f"{kind}/covariance", part.signature.spread)
-                for term in _TERMS:
-                    values = getattr(part.signal, term)
-                    for field in fields(values):
-                        files.store(
-                            file, f"{kind}/{term}/{field.name}", getattr(values, field.name)
-                        )
+        model_format.write(self, fname, overwrite)
 
     def match(self, samples: Samples, found: Survey) -> dict[str, Prior]:
         """Return each type's prior with its channels' rows, or refuse the recording."""
         layout, matched = samples.layout, {}
-        if self.sfreq and not np.isclose(layout.sfreq, self.sfreq, rtol=_RATES):
+        if self.sfreq and not options.same_rate(layout.sfreq, self.sfreq):
             raise ValueError(
                 f"The model has a sampling rate of {self.sfreq:g} Hz, and this recording "
                 f"{layout.sfreq:g} Hz. Repair before resampling, or fit at this rate."
@@ -148,99 +112,6 @@ class Model:
         return f"<Model | {', '.join(facts)}>"
 
 
-def fit(
-    inst: Recording | Sequence[Recording],
-    *,
-    method: str = "tucker",
-    picks: Any = None,
-    detect: Any = DETECT,
-    annotations: Any = (),
-    random_state: Any = 0,
-    verbose: bool | str | int | None = None,
-) -> Model:
-    """Learn how a session's channels relate, to rebuild those that are dead in another run.
-
-    Parameters
-    ----------
-    inst : Raw, Epochs or Evoked, or a list of them
-        Runs with the same electrodes in place, at one rate and in one reference. Each may have its
-        own damage and bad channels; channels are matched by name. They are not changed.
-    method : {"tucker", "tt"}
-        Kept as a label. Both methods use the same prior, so a model serves either.
-    picks, detect, annotations, random_state, verbose
-        As in :func:`repair`.
-
-    Returns
-    -------
-    model : Model
-        For ``repair(other_run, model=model)``.
-    """
-    search = Search(picks=picks, detect=detect, annotations=annotations)
-    settings = options.checked(method=method, random_state=random_state)
-    with mne.use_log_level(verbose):
-        runs = [opened(one, search) for one in (inst if isinstance(inst, list | tuple) else [inst])]
-        rates = [samples.layout.sfreq for samples in runs]
-        if not runs:
-            raise ValueError("fit needs at least one recording, and got an empty list.")
-        if not np.allclose(rates, rates[0], rtol=_RATES):
-            raise ValueError(
-                f"The runs' sampling rates differ ({listing(rates)} Hz). Resample them."
-            )
-        surveys = [survey(samples, search) for samples in runs]
-        pairs = list(zip(runs, surveys, strict=True))
-        for samples, found in pairs:
-            require_signal(found, samples)
-        parts = {}
-        for kind in dict.fromkeys(kind for found in surveys for kind in found.groups):
-            if part := _learn([pair for pair in pairs if kind in pair[1].groups], kind, settings):
-                parts[kind] = part
-    if not parts:
-        raise ValueError("There is too little good data to fit a model. Give more or longer runs.")
-    if notes := dict.fromkeys(note for found in surveys for note in found.notes):
-        warnings.warn("\n".join(notes), RuntimeWarning, stacklevel=2)
-    return Model(rates[0], method, parts)
-
-
-def _learn(runs: list[tuple[Samples, Survey]], kind: str, settings: Settings) -> TypeModel | None:
-    signatures = [Signature.of(samples, found, kind) for samples, found in runs]
-    for one, other in combinations(signatures, 2):
-        if reason := one.conflict(other):
-            raise ValueError(
-                f"Two of the runs cannot share a model: {reason}. Fit them as they were recorded, "
-                "before any referencing."
-            )
-    own = [samples.layout.names(found.groups[kind]) for samples, found in runs]
-    names = list(dict.fromkeys(name for some in own for name in some))
-    tracks = [
-        _spread_out(found.track(samples, kind), np.array([*map(names.index, some)]), len(names))
-        for (samples, found), some in zip(runs, own, strict=True)
-    ]
-    if all(track.missing.length.sum() == len(names) * track.n_times for track in tracks):
-        return None
-    signal, rows = pipeline.learn(tracks, settings)
-    signature = max(signatures, key=lambda mark: len(mark.names))
-    return TypeModel(tuple(names[row] for row in rows), signal, signature)
-
-
-def _spread_out(track: Track, rows: np.ndarray, n_channels: int) -> Track:
-    """Move a track's channels to ``rows`` of a wider one, whose other channels are missing."""
-
-    def widen(values: np.ndarray) -> np.ndarray:
-        wide = np.full((n_channels, values.shape[1]), np.nan)
-        wide[rows] = values
-        return wide
-
-    absent = Runs.of(np.setdiff1d(np.arange(n_channels), rows), 0, track.n_times)
-    return replace(
-        track,
-        read=lambda start, stop: widen(track.read(start, stop)),
-        positions=widen(track.positions),
-        missing=track.missing.put(rows) | absent,
-        suspect=track.suspect.put(rows),
-        sensors=None,
-    )
-
-
 def read_model(fname: str | os.PathLike) -> Model:
     """Read what :meth:`Model.save` wrote.
 
@@ -254,24 +125,5 @@ def read_model(fname: str | os.PathLike) -> Model:
     model : Model
         The model.
     """
-    with files.reading(fname, "model") as (header, file):
-        parts = {kind: _part(entry, file[kind]) for kind, entry in header["parts"].items()}
-        study = None
-        if "study" in header:
-            arrays = file["study/covariance"][()], file["study/counts"][()]
-            study = Template(tuple(header["study"]["names"]), *arrays)
-        return Model(header["sfreq"], header["method"], parts, study)
-
-
-def _part(entry: dict[str, Any], group: h5py.Group) -> TypeModel:
-    signature = Signature(**files.tuples(entry["reference"]), spread=group["covariance"][()])
-    if group.file.attrs["version"] == 1:
-        # Version 1 holds the sources alone, which imply the other terms.
-        stored = {_RENAMED.get(name, name): item[()] for name, item in group["prior"].items()}
-        sources = Sources(**stored, projector=np.eye(len(entry["names"])))
-        return TypeModel(tuple(entry["names"]), simulated(sources), signature)
-    terms = {
-        term: kind(**{field.name: group[f"{term}/{field.name}"][()] for field in fields(kind)})
-        for term, kind in _TERMS.items()
-    }
-    return TypeModel(tuple(entry["names"]), SignalModel(**terms), signature)
+    fields, parts = model_format.read(fname)
+    return Model(**fields, parts={kind: TypeModel(*part) for kind, part in parts.items()})

@@ -1,4 +1,4 @@
-"""Checks of the options that say how to fill."""
+"""Checks of the options that say how to fill, and of sampling rates."""
 
 from __future__ import annotations
 
@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 
 from ..signals.outcome import Settings
+
+_RATES = 1e-4  # relative; files round a rate such as 999.412 Hz in different ways
 
 
 def checked(
@@ -61,6 +63,11 @@ def checked_rank(rank: Any, method: str, kind: str) -> str | tuple[int, ...]:
         f"rank must be 'auto', {form} as positive integers, or a dict of those by channel type "
         f"as in log.rank; got {rank!r}."
     )
+
+
+def same_rate(one: float, other: float) -> bool:
+    """Tell whether two sampling rates differ by no more than a file's rounding."""
+    return bool(np.isclose(one, other, rtol=_RATES))
 
 
 def _choice(name: str, value: Any, allowed: tuple) -> None:

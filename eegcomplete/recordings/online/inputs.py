@@ -7,6 +7,8 @@ from typing import Any
 import mne
 import numpy as np
 
+from ..options import same_rate
+
 
 def check_info(info: object) -> None:
     """Refuse what is not an Info."""
@@ -19,7 +21,7 @@ def check_info(info: object) -> None:
 
 def check_rate(sfreq: float, info: mne.Info, what: str) -> None:
     """Refuse another sampling rate than that of ``info``, but for a file's rounding."""
-    if not np.isclose(sfreq, info["sfreq"], rtol=1e-4):
+    if not same_rate(sfreq, info["sfreq"]):
         raise ValueError(
             f"The sampling rate of the {what} is {sfreq:g} Hz, and that of info "
             f"{info['sfreq']:g} Hz. Resample, so that you learn and repair at one rate."

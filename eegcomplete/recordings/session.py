@@ -1,0 +1,117 @@
+"""Learning a model from the runs of one session."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import combinations
+from typing import Any
+
+import mne
+import numpy as np
+
+from ..signals import pipeline
+from ..signals.outcome import Settings
+from ..signals.runs import Runs
+from ..signals.track import Track
+from . import options
+from .finding import DETECT, Search, Survey, opened, require_signal, survey
+from .layout import Recording
+from .model import Model, TypeModel
+from .referencing import Signature
+from .samples import Samples
+from .wording import listing
+
+
+def fit(
+    inst: Recording | Sequence[Recording],
+    *,
+    method: str = "tucker",
+    picks: Any = None,
+    detect: Any = DETECT,
+    annotations: Any = (),
+    random_state: Any = 0,
+    verbose: bool | str | int | None = None,
+) -> Model:
+    """Learn how a session's channels relate, to rebuild those that are dead in another run.
+
+    Parameters
+    ----------
+    inst : Raw, Epochs or Evoked, or a list of them
+        Runs with the same electrodes in place, at one rate and in one reference. Each may have its
+        own damage and bad channels; channels are matched by name. They are not changed.
+    method : {"tucker", "tt"}
+        Kept as a label. Both methods use the same prior, so a model serves either.
+    picks, detect, annotations, random_state, verbose
+        As in :func:`repair`.
+
+    Returns
+    -------
+    model : Model
+        For ``repair(other_run, model=model)``.
+    """
+    search = Search(picks=picks, detect=detect, annotations=annotations)
+    settings = options.checked(method=method, random_state=random_state)
+    with mne.use_log_level(verbose):
+        runs = [opened(one, search) for one in (inst if isinstance(inst, list | tuple) else [inst])]
+        rates = [samples.layout.sfreq for samples in runs]
+        if not runs:
+            raise ValueError("fit needs at least one recording, and got an empty list.")
+        if not all(options.same_rate(rate, rates[0]) for rate in rates):
+            raise ValueError(
+                f"The runs' sampling rates differ ({listing(rates)} Hz). Resample them."
+            )
+        surveys = [survey(samples, search) for samples in runs]
+        pairs = list(zip(runs, surveys, strict=True))
+        for samples, found in pairs:
+            require_signal(found, samples)
+        parts = {}
+        for kind in dict.fromkeys(kind for found in surveys for kind in found.groups):
+            if part := _learn([pair for pair in pairs if kind in pair[1].groups], kind, settings):
+                parts[kind] = part
+    if not parts:
+        raise ValueError("There is too little good data to fit a model. Give more or longer runs.")
+    if notes := dict.fromkeys(note for found in surveys for note in found.notes):
+        warnings.warn("\n".join(notes), RuntimeWarning, stacklevel=2)
+    return Model(rates[0], method, parts)
+
+
+def _learn(runs: list[tuple[Samples, Survey]], kind: str, settings: Settings) -> TypeModel | None:
+    signatures = [Signature.of(samples, found, kind) for samples, found in runs]
+    for one, other in combinations(signatures, 2):
+        if reason := one.conflict(other):
+            raise ValueError(
+                f"Two of the runs cannot share a model: {reason}. Fit them as they were recorded, "
+                "before any referencing."
+            )
+    own = [samples.layout.names(found.groups[kind]) for samples, found in runs]
+    names = list(dict.fromkeys(name for some in own for name in some))
+    tracks = [
+        _widened(found.track(samples, kind), np.array([*map(names.index, some)]), len(names))
+        for (samples, found), some in zip(runs, own, strict=True)
+    ]
+    if all(track.missing.length.sum() == len(names) * track.n_times for track in tracks):
+        return None
+    signal, rows = pipeline.learn(tracks, settings)
+    signature = max(signatures, key=lambda mark: len(mark.names))
+    return TypeModel(tuple(names[row] for row in rows), signal, signature)
+
+
+def _widened(track: Track, rows: np.ndarray, n_channels: int) -> Track:
+    """Move a track's channels to ``rows`` of a wider one, whose other channels are missing."""
+
+    def widen(values: np.ndarray) -> np.ndarray:
+        wide = np.full((n_channels, values.shape[1]), np.nan)
+        wide[rows] = values
+        return wide
+
+    absent = Runs.of(np.setdiff1d(np.arange(n_channels), rows), 0, track.n_times)
+    return replace(
+        track,
+        read=lambda start, stop: widen(track.read(start, stop)),
+        positions=widen(track.positions),
+        missing=track.missing.put(rows) | absent,
+        suspect=track.suspect.put(rows),
+        sensors=None,
+    )
