@@ -14,7 +14,7 @@ from ..signals.runs import Runs
 if TYPE_CHECKING:
     from .log import RepairLog
 
-_CAUSES = {
+_LOSSES = {
     "bad channel": "channels marked as bad",
     "dropout": "dropouts",
     "annotation": "annotated spans",
@@ -24,6 +24,8 @@ _CAUSES = {
     "padding": "zero padding",
     "rail": "saturation",
     "flat": "flat stretches",
+}
+_FAULTS = {  # causes whose samples were measured, and are wrong
     "glitch": "glitches",
     "noisy": "noisy channels",
     "floating": "floating electrodes",
@@ -34,6 +36,8 @@ _CAUSES = {
     "step": "steps in level",
     "movement": "movement artefacts",
 }
+_CAUSES = _LOSSES | _FAULTS
+_SHORT = {"given": "marked", "nan": "NaN"}
 _ALGORITHMS = {"tucker": "Tucker-NCG", "tt": "TT-WOPT"}
 _MODELS = {"tucker": "a Tucker model", "tt": "a tensor train"}
 _CONDITIONAL = (
@@ -56,6 +60,16 @@ def listing(names: Iterable[object], most: int = 8) -> str:
 def counted(number: int, noun: str) -> str:
     """Return "1 channel" or "2 channels"."""
     return f"{number} {noun}{'' if number == 1 else 's'}"
+
+
+def rounded(value: float, digits: int = 3) -> str:
+    """Write a number to some significant digits, with no exponent."""
+    return np.format_float_positional(value, digits, fractional=False, trim="-")
+
+
+def cause_name(cause: str) -> str:
+    """Return a key of ``log.causes`` as summaries and figures spell it."""
+    return _SHORT.get(cause, cause)
 
 
 def headline(log: RepairLog) -> str:
@@ -106,7 +120,7 @@ def methods(log: RepairLog) -> str:
     if log.causes:
         causes = (f"{_CAUSES.get(n, n)} ({_share(log, runs)})" for n, runs in log.causes.items())
         total = _share(log, Runs.union(*log.causes.values()))
-        sentences.append(f"Of all samples, {total} were treated as missing: {_joined(causes)}.")
+        sentences.append(f"Of all samples, {total} were missing or faulty: {_joined(causes)}.")
     if log.filled:
         value = "estimates"
         if settings["fill"] == "draw":
@@ -155,7 +169,7 @@ def rank_meaning(log: RepairLog, kind: str) -> str:
     if fitted_at_rank(log, kind):
         return " as fitted"
     if log.settings["rank"] != "auto":
-        return " as given"
+        return " as requested"
     return " above the noise" * bool(log.estimators)
 
 
@@ -231,7 +245,8 @@ def _title(log: RepairLog) -> str:
 
 def _facts(log: RepairLog) -> list[tuple[str, str]]:
     facts = {
-        "Missing": _shares(log, log.causes),
+        "Missing": _shares(log, {n: runs for n, runs in log.causes.items() if n not in _FAULTS}),
+        "Faults": _shares(log, {n: runs for n, runs in log.causes.items() if n in _FAULTS}),
         "Rebuilt": listing(log.rebuilt),
         "Expected error": _errors(log),
         "Unrepaired": _shares(log, log.left),
@@ -257,12 +272,8 @@ def _facts(log: RepairLog) -> list[tuple[str, str]]:
     return [(label, text) for label, text in facts.items() if text] + notes
 
 
-def _number(value: float) -> str:
-    return np.format_float_positional(value, 3, fractional=False, trim="-")
-
-
 def _percent(share: float) -> str:
-    return _number(100 * share) + "%"
+    return rounded(100 * share) + "%"
 
 
 def _share(log: RepairLog, runs: Runs) -> str:
@@ -270,8 +281,7 @@ def _share(log: RepairLog, runs: Runs) -> str:
 
 
 def _shares(log: RepairLog, masks: dict[str, Runs]) -> str:
-    named = (("marked" if name == "given" else name, runs) for name, runs in masks.items())
-    return listing((f"{name} {_share(log, runs)}" for name, runs in named), len(masks))
+    return listing((f"{cause_name(n)} {_share(log, r)}" for n, r in masks.items()), len(masks))
 
 
 def _errors(log: RepairLog) -> str:
@@ -286,7 +296,7 @@ def _errors(log: RepairLog) -> str:
     if not absolute:
         return said
     largest = max(absolute, key=absolute.__getitem__)
-    median_uv, most = map(_number, (np.median(list(absolute.values())), absolute[largest]))
+    median_uv, most = map(rounded, (np.median(list(absolute.values())), absolute[largest]))
     if len(errors) == 1:
         return f"{said}, or {most} µV"
     return f"{said}, or {median_uv} µV and at most {most} µV ({largest})"

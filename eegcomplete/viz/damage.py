@@ -12,7 +12,7 @@ from matplotlib.ticker import MaxNLocator
 
 from ..recordings.layout import Layout
 from ..recordings.log import RepairLog
-from ..recordings.wording import counted
+from ..recordings.wording import cause_name, counted
 from ..signals.runs import Runs
 from .reading import check_log, kept
 from .style import FAINT, MEASURED, PALETTE, UNREPAIRED, drawing, legend, literal
@@ -21,7 +21,6 @@ _COLUMNS = 500  # fewer than the pixels, so that none is skipped
 _PALEST = 0.45  # the shade of one lost sample, which must show in an hour
 _LABELS = 128
 _ALL = 64  # channels up to which the intact ones get a row too
-_NAMES = {"given": "marked", "nan": "NaN"}
 
 Layers = dict[str, tuple[Runs, str]]  # samples that do not overlap, and their colour, by label
 
@@ -55,11 +54,6 @@ def map_height(rows: np.ndarray, layers: Layers) -> float:
     """Return the inches in which the channels' names stay apart."""
     n_channels = len(_shown(rows, layers))
     return 1.5 + min(0.25 * n_channels, 2 + 0.085 * n_channels, 13)
-
-
-def cause_name(cause: str) -> str:
-    """Return a cause as a reader knows it."""
-    return _NAMES.get(cause, cause)
 
 
 def by_cause(causes: dict[str, Runs], label: str = "{}") -> Layers:

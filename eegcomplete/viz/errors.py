@@ -13,6 +13,7 @@ from matplotlib.figure import Figure
 
 from ..recordings import channels
 from ..recordings.log import RepairLog
+from ..recordings.wording import rounded
 from .reading import check_log, unit
 from .style import FAINT, MEASURED, UNREPAIRED, drawing, legend, literal, say
 
@@ -72,8 +73,7 @@ def error_text(log: RepairLog, row: int, error: float) -> str:
     if log.rms is None or not np.isfinite(log.rms[row]):
         return f"{error:.2f}"
     name, factor = unit(log.layout, row)
-    size = np.format_float_positional(error * factor * log.rms[row], 2, fractional=False, trim="-")
-    return f"{error:.2f} ({size} {name})"
+    return f"{error:.2f} ({rounded(error * factor * log.rms[row], 2)} {name})"
 
 
 def _flattened(log: RepairLog, info: mne.Info | None) -> dict[str, complex]:

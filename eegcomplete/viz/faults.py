@@ -11,8 +11,9 @@ from matplotlib.figure import Figure
 
 from ..recordings.faults import Faults
 from ..recordings.layout import Recording
+from ..recordings.wording import cause_name
 from ..signals.runs import Runs
-from .damage import Layers, by_cause, cause_name, draw_map, map_height
+from .damage import Layers, by_cause, draw_map, map_height
 from .panels import Panel, draw_grid, draw_typical, grid_height
 from .reading import Reader, around
 from .style import MEASURED, drawing, legend, say

@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 
 from ..recordings.layout import Recording
 from ..recordings.log import RepairLog
-from .damage import cause_name
+from ..recordings.wording import cause_name
 from .errors import error_text
 from .panels import Panel, grid_figures
 from .reading import Reader, around, kept

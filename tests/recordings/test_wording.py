@@ -51,6 +51,14 @@ def test_detection_and_outside_models_are_declared(log):
     assert "a study's recordings" in with_settings(log, model="study").methods()
 
 
+def test_the_summary_lists_faults_apart_from_what_was_missing(log):
+    causes = {"given": Runs.of(2, 300, 340), "pop": Runs.of(2, 340, 400)}
+    lines = [line.split() for line in str(replace(log, causes=causes)).splitlines()]
+    assert lines[1:3] == [["Missing:", "marked", "0.125%"], ["Faults:", "pop", "0.188%"]]
+    assert "Missing" not in str(replace(log, causes={"pop": log.filled}))
+    assert "Faults" not in str(log)
+
+
 def test_names_of_a_later_release_are_passed_on(log):
     later = replace(log, causes={"hum": log.filled}, estimators={"oracle": log.filled})
     assert "hum (" in later.methods()

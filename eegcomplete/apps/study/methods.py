@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from ...recordings.wording import counted
+from ...recordings.wording import counted, rounded
 from .quality import Limits, Review, Tally
 from .sidecars import entity
 
@@ -19,11 +19,6 @@ LIMIT_WORDS = {
     "largest_error": "a channel with an expected error over {:g}",
     "imbalance_percent": "conditions whose repaired shares differ by over {:g} percentage points",
 }
-
-
-def number(value: float) -> str:
-    """Write three significant digits, with no exponent."""
-    return np.format_float_positional(value, 3, fractional=False, trim="-")
 
 
 def found_by_cause(reviews: Sequence[Review]) -> dict[str, float]:
@@ -55,10 +50,10 @@ def paragraph(reviews: Sequence[Review], limits: Limits) -> str:
         whole = Tally.total([review.tally for review in done])
         shares = [review.tally.percent(review.tally.repaired) for review in done]
         sentences += [
-            f"Of all samples, {number(sum(causes.values()))}% were missing or faulty "
-            f"({', '.join(f'{cause} {number(share)}%' for cause, share in causes.items())}).",
-            f"Estimates replaced {number(whole.percent(whole.repaired))}% of all samples (by "
-            f"recording: {_spread(shares, '%')}), and {number(whole.percent(whole.left))}% could "
+            f"Of all samples, {rounded(sum(causes.values()))}% were missing or faulty "
+            f"({', '.join(f'{cause} {rounded(share)}%' for cause, share in causes.items())}).",
+            f"Estimates replaced {rounded(whole.percent(whole.repaired))}% of all samples (by "
+            f"recording: {_spread(shares, '%')}), and {rounded(whole.percent(whole.left))}% could "
             "not be repaired and stayed marked as bad.",
             *_of_channels(done),
         ]
@@ -119,5 +114,5 @@ def _of_channels(done: list[Review]) -> list[str]:
 
 
 def _spread(values: Sequence[float], unit: str) -> str:
-    low, middle, high = (f"{number(value)}{unit}" for value in np.percentile(values, [0, 50, 100]))
+    low, middle, high = (f"{rounded(value)}{unit}" for value in np.percentile(values, [0, 50, 100]))
     return f"median {middle}, range {low} to {high}"

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import jinja2
 
+from ...recordings.wording import rounded
 from . import methods
 from .quality import FEWEST_TRIALS, TRIAL_SECONDS, Channel, Limits, Review, Tally
 from .sidecars import entity
@@ -26,7 +27,7 @@ def render(title: str, reviews: Sequence[Review], links: Mapping[str, Path], lim
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters.update(number=methods.number, short=_short, shade=_shade, tip=_tip)
+    environment.filters.update(number=rounded, short=_short, shade=_shade, tip=_tip)
     done = [review for review in reviews if review.channels]
     causes, subjects, tasks = methods.found_by_cause(done), _by_subject(done), _by_condition(done)
     shown = [row for rows in tasks.values() for row in rows[: _MOST_CONDITIONS + 1]] + subjects
@@ -65,7 +66,7 @@ def _tip(channel: Channel) -> str:
     tally = channel.tally
 
     def share(seconds: float) -> str:
-        return f"{methods.number(tally.percent(seconds))}%"
+        return f"{rounded(tally.percent(seconds))}%"
 
     found = ", ".join(f"{cause} {share(seconds)}" for cause, seconds in channel.found.items())
     parts = [f"found {found}"] * bool(found)
