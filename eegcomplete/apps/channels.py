@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import re
 import warnings
+from codecs import BOM_UTF8
 from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
 from itertools import takewhile
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import mne
 import numpy as np
@@ -94,19 +96,32 @@ def read_montage(text: str) -> mne.channels.DigMontage:
 
 def _read_digitised(path: Path) -> mne.channels.DigMontage:
     readers = {".fif": mne.channels.read_dig_fif, ".bvct": mne.channels.read_dig_captrak}
+    suffix = path.suffix.lower()
     try:
-        montage = readers.get(path.suffix, mne.channels.read_custom_montage)(path)
+        montage = readers.get(suffix, _read_text)(path)
     except Exception as error:
         raise ValueError(f"MNE cannot read {path} as a montage: {error}") from error
     points = montage.get_positions()["ch_pos"]
     # In a text file, MNE takes what is no number for NaN.
     unread = [name for name, point in points.items() if not np.isfinite(point).all()]
-    if not points or (unread and path.suffix not in readers):
+    if not points or (unread and suffix not in readers):
         raise ValueError(
             f"MNE finds no position in {path} for {listing(unread) or 'any electrode'}. "
             "Write each number like -12.5, and no header."
         )
     return montage
+
+
+def _read_text(path: Path) -> mne.channels.DigMontage:
+    """Read one of MNE's text formats, whose readers take no blank line or byte-order mark."""
+    suffix, content = path.suffix.lower(), path.read_bytes().removeprefix(BOM_UTF8)
+    lines = [line.strip() for line in content.splitlines() if line.strip()]
+    if suffix == ".xyz":  # number, x, y, z and name, between which MNE takes only single tabs
+        lines = [b"\t".join(line.split(maxsplit=4)) for line in lines]
+    with TemporaryDirectory() as folder:
+        tidy = Path(folder, path.stem + suffix)
+        tidy.write_bytes(b"\n".join([*lines, b""]))
+        return mne.channels.read_custom_montage(tidy)
 
 
 def _read_positions(path: Path) -> mne.channels.DigMontage:

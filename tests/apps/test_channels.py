@@ -103,6 +103,25 @@ def test_a_slip_in_a_table_of_positions_is_named(tmp_path, text, message):
         read_montage(str(tmp_path / "cap.csv"))
 
 
+@pytest.mark.parametrize(
+    ("suffix", "text"),
+    [
+        (".xyz", "1\t-0.07\t0\t0.06\tC3\n2\t0.07\t0\t0.06\tC4\n"),
+        (".sfp", "C3\t-7\t0\t6\nC4\t7\t0\t6\n"),
+        (".locs", "1\t-90\t0.25\tC3\n2\t90\t0.25\tC4\n"),
+        (".elc", "UnitPosition\tmm\nPositions\n-70\t0\t60\n70\t0\t60\nLabels\nC3\nC4\n"),
+    ],
+)
+def test_an_electrode_file_may_be_saved_by_a_text_editor(tmp_path, suffix, text):
+    clean, edited = tmp_path / f"clean{suffix}", tmp_path / f"EDITED{suffix.upper()}"
+    clean.write_text(text)
+    edited.write_bytes(text.replace("\t", "  ").replace("\n", " \r\n\r\n").encode("utf-8-sig"))
+    expected = mne.channels.read_custom_montage(clean).get_positions()["ch_pos"]
+    found = read_montage(str(edited)).get_positions()["ch_pos"]
+    assert list(found) == ["C3", "C4"]
+    np.testing.assert_array_equal([*found.values()], [*expected.values()])
+
+
 def test_a_montage_file_with_what_is_no_number_is_refused(tmp_path):
     (tmp_path / "cap.sfp").write_text("C3 -6,5 0 6\nC4 6.5 0 6\n")
     with pytest.raises(ValueError, match=r"no position in .* for C3"):
