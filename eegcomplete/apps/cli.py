@@ -42,7 +42,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     except Exception as error:
         if debug:
             raise
-        _say(f"error: {error or type(error).__name__}")
+        _say(f"error: {str(error) or type(error).__name__}")
         return 1
     finally:
         signal.signal(signal.SIGTERM, handler)

@@ -204,6 +204,14 @@ def test_detect_all_reaches_the_api_as_one_word(monkeypatch, run):
     assert given["detect"] == "all"
 
 
+def test_an_error_without_a_message_is_named(monkeypatch, run):
+    def exhausted(**options):
+        raise MemoryError
+
+    monkeypatch.setattr(commands, "repair", exhausted)
+    assert "error: MemoryError" in run("repair in.fif out.fif", 1)
+
+
 def test_validate_prints_the_table_of_the_api(truth, run):
     said = run("validate in_raw.fif --kind packets --seed 1")
     assert said.strip() == str(eegcomplete.validate(read("in_raw.fif"), "packets", random_state=1))
