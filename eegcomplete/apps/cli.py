@@ -8,7 +8,7 @@ import io
 import signal
 import sys
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from .. import __version__
@@ -83,7 +83,7 @@ def _reader_option(text: str) -> tuple[str, object]:
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="eegcomplete",
-        description="Repair bad channels and dropouts in EEG by tensor completion.",
+        description="Find and repair bad channels, electrode faults and dropouts in EEG.",
     )
     parser.add_argument("--version", action="version", version=f"%(prog)s {__version__}")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
@@ -148,10 +148,11 @@ def _validate(parser: argparse.ArgumentParser) -> None:
         "--kind",
         nargs="+",
         type=str.lower,
-        help="hide 'scattered', 'spans', 'dying', 'packets' or 'dead' "
-        "(default: the shapes of the recording's own damage)",
+        help="hide 'scattered' samples, 'spans' of seconds, 'packets' in all channels, channels "
+        "that are 'dead' throughout, or 'dying' ones, lost from midway on (default: the shapes of "
+        "the recording's own damage)",
     )
-    add("--seed", dest="random_state", type=int, metavar="N", help="the random seed (default: 0)")
+    _seed(add)
 
 
 def _bids(parser: argparse.ArgumentParser) -> None:
@@ -200,6 +201,10 @@ def _bids(parser: argparse.ArgumentParser) -> None:
         help="replace results that were made with other settings or from older source files",
     )
     _settings(parser)
+
+
+def _seed(add: Callable[..., object]) -> None:
+    add("--seed", dest="random_state", type=int, metavar="N", help="the random seed (default: 0)")
 
 
 def _reader(parser: argparse.ArgumentParser) -> None:
@@ -289,4 +294,4 @@ def _settings(parser: argparse.ArgumentParser) -> None:
         choices=("mean", "draw"),
         help="'draw' keeps the power right, for spectra (default: mean)",
     )
-    add("--seed", dest="random_state", type=int, metavar="N", help="the random seed (default: 0)")
+    _seed(add)

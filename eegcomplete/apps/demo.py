@@ -15,8 +15,8 @@ _FAULTS = ("noisy", "loose", "bursts", "pops")
 _SHOWN = 6.0  # seconds in the picture
 _LOSSES = {
     "Dead channels": {"dead": 0.06},
-    "Electrodes that die": {"dying": 0.06},
-    "A channel out for seconds": {"spans": 0.1},
+    "Electrodes that fail midway": {"dying": 0.06},
+    "Channels lost for seconds": {"spans": 0.1},
     "Lost packets, all channels": {"packets": 0.02},
 }
 

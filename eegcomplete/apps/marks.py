@@ -41,7 +41,7 @@ def is_bad(description: str) -> bool:
 def add_annotations(raw: Recording, path: Path) -> None:
     """Add the annotations of a table, or of a file that ``Annotations.save`` wrote."""
     if not isinstance(raw, mne.io.BaseRaw):
-        raise ValueError("--annotations needs continuous data, and this file holds epochs.")
+        raise ValueError("--annotations needs continuous data, and this file holds none.")
     if path.suffix.lower() in (".csv", ".tsv", ".txt"):
         rows = read_table(
             path, ("onset", "duration", "description"), _CHANNEL_COLUMNS, _OTHER_NAMES

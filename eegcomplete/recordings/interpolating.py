@@ -1,4 +1,4 @@
-"""MNE's two calls for dead and absent channels, with our fill."""
+"""MNE's two calls for dead and absent channels, with eegcomplete's fill."""
 
 from __future__ import annotations
 
@@ -62,10 +62,10 @@ def interpolate_bads(
     mode, origin
         Taken as in MNE, and not needed: the head's centre is fitted to the positions.
     method : dict, str or None
-        As in MNE. "nan" fills a type's bad channels with NaN; any other method gets our fill.
+        As in MNE. "nan" fills a type's bad channels with NaN; any other method gets this fill.
     on_bad_position : {"warn", "ignore", "raise"}
-        "raise" refuses a bad channel without a position. Otherwise it stays bad, unless a model
-        or a bipolar loop rebuilds it.
+        "raise" refuses a bad channel without a position. Otherwise it stays bad, unless it is in
+        ``model``, or is bipolar and other channels join its two electrodes.
     model, max_error, verbose
         As in :func:`repair`.
 
@@ -101,8 +101,8 @@ def interpolate_bads(
         if ours.any():
             projectors = deepcopy(info["projs"])
             rows = np.flatnonzero(ours)
-            taught = {*model.parts, *["eeg"] * bool(model.study)} if model else set()
-            model = model if taught & {*channels.group(info, rows)} else None
+            modelled = {*model.parts, *["eeg"] * bool(model.study)} if model else set()
+            model = model if modelled & {*channels.group(info, rows)} else None
             log = _rebuild(Samples(inst), rows, settings, model)
             notes += [*log.notes, *verdict.extent(info, log)]
             for projector, old in zip(info["projs"], projectors, strict=True):

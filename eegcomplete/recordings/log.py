@@ -57,7 +57,7 @@ class RepairLog:
     settings : dict
         The options of the call.
     causes : dict of str to Runs
-        The missing samples by cause; each has one cause.
+        The missing and faulty samples by cause; each has one cause.
     filled : Runs
         The samples that were repaired.
     errors : ndarray, shape (len(filled),)

@@ -70,10 +70,10 @@ def decide(layout: Layout, found: Survey, left: Runs) -> Marking:
     return Marking(whole, spans, dropped)
 
 
-def mark(samples: Samples, found: Survey, verdict: Marking) -> list[str]:
+def mark(samples: Samples, found: Survey, marking: Marking) -> list[str]:
     """Bring bad channels, annotations, projectors and epochs up to date; return notes."""
     inst, layout = samples.inst, samples.layout
-    treated, stay = set(layout.names(found.rows)), layout.names(verdict.bads)
+    treated, stay = set(layout.names(found.rows)), layout.names(marking.bads)
     cleared = [name for name in inst.info["bads"] if name in treated and name not in stay]
     kept = [name for name in inst.info["bads"] if name not in cleared]
     inst.info["bads"] = kept + [name for name in stay if name not in kept]
@@ -84,23 +84,23 @@ def mark(samples: Samples, found: Survey, verdict: Marking) -> list[str]:
             "clean them. Compute them again."
         )
     if layout.kind == "Raw":
-        notes += _annotate(samples, found, verdict)
+        notes += _annotate(samples, found, marking)
     elif layout.epoch:
         numbers = inst.selection.copy()
-        for reason, epochs in (("AUTOREJECT", found.rejected), (UNREPAIRED, verdict.dropped)):
+        for reason, epochs in (("AUTOREJECT", found.rejected), (UNREPAIRED, marking.dropped)):
             if len(epochs):
                 inst.drop(np.isin(inst.selection, numbers[epochs]), reason, verbose="warning")
     return notes
 
 
-def _annotate(samples: Samples, found: Survey, verdict: Marking) -> list[str]:
+def _annotate(samples: Samples, found: Survey, marking: Marking) -> list[str]:
     layout, annotations = samples.layout, samples.inst.annotations
     idle = np.array(found.zero + found.stepped, int)
     others = np.setdiff1d(np.arange(layout.n_channels), np.r_[found.rows, idle])
     others = others[~np.isin(layout.names(others), samples.inst.info["bads"])]
     types = np.array(layout.ch_types)[others]
     flat = found.caused_by("flat", "rail", "padding").shared()
-    editor = Editor(layout, found.rows, idle, others[np.isin(types, _BRAIN)], verdict.spans, flat)
+    editor = Editor(layout, found.rows, idle, others[np.isin(types, _BRAIN)], marking.spans, flat)
     editor.apply(annotations, found.marks)
     auxiliary = others[np.isin(types, AUXILIARY)]
     if len(auxiliary) and any(m.role is Role.DROPOUT and m.rows is None for m in found.marks):
@@ -111,14 +111,14 @@ def _annotate(samples: Samples, found: Survey, verdict: Marking) -> list[str]:
     return []
 
 
-def explain(samples: Samples, log: RepairLog, verdict: Marking) -> list[str]:
+def explain(samples: Samples, log: RepairLog, marking: Marking) -> list[str]:
     """Say for each reason what stays bad, how it is marked, and what to do."""
     layout, notes = samples.layout, []
     for reason, runs in log.left.items():
         marked = []
-        if len(whole := np.intersect1d(runs.channel, verdict.bads)):
+        if len(whole := np.intersect1d(runs.channel, marking.bads)):
             marked.append(f'{listing(layout.names(whole))} in info["bads"]')
-        if spans := (runs & verdict.spans) - log.causes.get("padding", Runs()):
+        if spans := (runs & marking.spans) - log.causes.get("padding", Runs()):
             where = listing(layout.names(np.unique(spans.channel)), 4)
             if layout.epoch:
                 number = counted(len(np.unique(layout.pieces(spans)[1])), "epoch")

@@ -1,4 +1,4 @@
-"""The front door: check the input, run a method from the table, and pack the result."""
+"""Completion of an array: check the input, run a method from the table, and pack the result."""
 
 from __future__ import annotations
 
@@ -216,5 +216,5 @@ def _warn(solution: Solution, problem: Problem, method: str) -> None:
             ConvergenceWarning,
             stacklevel=3,
         )
-    if solution.doubt and problem.values.any() and not problem.known.all():
-        warnings.warn(solution.doubt, UndeterminedWarning, stacklevel=3)
+    if solution.warning and problem.values.any() and not problem.known.all():
+        warnings.warn(solution.warning, UndeterminedWarning, stacklevel=3)

@@ -33,7 +33,7 @@ def shrink(tensor: np.ndarray, mode: int, threshold: float) -> np.ndarray:
     return mode_product(tensor, weighted @ vectors.T, mode)
 
 
-def _refill(values: np.ndarray, missing: np.ndarray, estimates: list[np.ndarray]) -> np.ndarray:
+def _impute(values: np.ndarray, missing: np.ndarray, estimates: list[np.ndarray]) -> np.ndarray:
     """Return `values`, with the estimates' mean in the missing entries."""
     fill = estimates[0] + estimates[1]
     for estimate in estimates[2:]:
@@ -51,7 +51,7 @@ def _smoothed(values: np.ndarray, missing: np.ndarray, accelerated: bool) -> Ste
     threshold, age = 0.1 * size, 0
     while True:
         shrunk = [shrink(ahead, mode, threshold) for mode in range(values.ndim)]
-        previous, fill = fill, _refill(values, missing, shrunk)
+        previous, fill = fill, _impute(values, missing, shrunk)
         step, move = fill - ahead, fill - previous
         yield fill, max(threshold, _norm(move)) / size
         age = age + 1 if np.vdot(step, move) > 0 else 0  # momentum that turns uphill is dropped
@@ -80,7 +80,7 @@ def halrtc(values: np.ndarray, missing: np.ndarray) -> Steps:
         for dual in duals:
             dual += fill
         shrunk = [shrink(dual, mode, threshold) for mode, dual in enumerate(duals)]
-        previous, fill = fill, _refill(values, missing, shrunk)
+        previous, fill = fill, _impute(values, missing, shrunk)
         move, gap = _norm(fill - previous), max(_norm(fill - each) for each in shrunk)
         yield fill, max(move, gap) / size
         # Tightening the penalty while the fill still moves would freeze it short of the minimum.

@@ -24,8 +24,8 @@ from .tt import TensorTrain
 from .tucker import Tucker
 
 _USELESS = 0.95  # a held-out error at which the fill is hardly better than zeros
-_FAINT = 0.3  # the relative size of a fill whose error is at best about that
-_SWOLLEN = 2.0  # the relative size of a model that is taken to have run away
+_SHRUNKEN = 0.3  # the relative size of a fill whose error is at best about that
+_DIVERGED = 2.0  # the relative size of a model that is taken to have run away
 _NOT_LOW_RANK = "The tensor is not of low rank, or too little of it is observed."
 
 
@@ -36,7 +36,7 @@ class Solution:
     estimate: Any
     rank: Shape
     progress: Progress
-    doubt: str | None = None
+    warning: str | None = None
     held_out_error: float | None = None
 
 
@@ -62,10 +62,12 @@ def _least_squares(kind: type[LowRank], problem: Problem) -> Solution:
         model, progress = descend(start, observed, problem.max_iter, problem.tol, cautious=True)
     else:
         raise ValueError("Too few entries are observed to hold any out for 'auto'. Give a rank.")
-    return Solution(model, model.rank, progress, _doubt(model, observed, progress, error), error)
+    return Solution(
+        model, model.rank, progress, _undetermined(model, observed, progress, error), error
+    )
 
 
-def _doubt(
+def _undetermined(
     model: LowRank, observed: Observed, progress: Progress, error: float | None
 ) -> str | None:
     if error is not None and error > _USELESS:
@@ -79,7 +81,7 @@ def _doubt(
             "observed, so the fill is one of many that fit. Lower the rank, or use rank='auto'."
         )
     size = np.sqrt(model.energy() / np.prod(model.shape))
-    if size > _SWOLLEN and progress.loss[-1] > TRIAL_TOL:
+    if size > _DIVERGED and progress.loss[-1] > TRIAL_TOL:
         return (
             f"The fit has grown to {size:.1f} times the observed entries' size where nothing holds "
             "it. Lower the rank, or use method='fbcp', which restrains its terms."
@@ -87,11 +89,11 @@ def _doubt(
     return None
 
 
-def _faint(estimate: np.ndarray, known: np.ndarray) -> str | None:
+def _shrunken(estimate: np.ndarray, known: np.ndarray) -> str | None:
     """Doubt a fill that has shrunk to nearly nothing, as it does when the data shows no pattern."""
     fill = estimate[~known]
     size = np.sqrt(fill @ fill / fill.size) if fill.size else 1.0
-    if size > _FAINT:
+    if size > _SHRUNKEN:
         return None
     return f"The fill has only {size:.2f} of the observed entries' size. {_NOT_LOW_RANK}"
 
@@ -111,7 +113,7 @@ def _bayesian(problem: Problem) -> Solution:
     observed = problem.observed
     limit = None if problem.rank is None else read_rank(CP, observed.shape, problem.rank)[0]
     model, progress = fbcp(observed, limit, problem.max_iter, problem.tol, problem.rng)
-    return Solution(model, model.rank, progress, _faint(model.full(), problem.known))
+    return Solution(model, model.rank, progress, _shrunken(model.full(), problem.known))
 
 
 def _nuclear(method: Callable[[np.ndarray, np.ndarray], lrtc.Steps], problem: Problem) -> Solution:
@@ -119,7 +121,7 @@ def _nuclear(method: Callable[[np.ndarray, np.ndarray], lrtc.Steps], problem: Pr
         raise ValueError(f"{method.__name__} takes no rank, got {problem.rank!r}. Leave it out.")
     steps = method(problem.values, ~problem.known)
     fill, rank, progress = lrtc.run(steps, problem.max_iter, problem.tol)
-    return Solution(fill, rank, progress, _faint(fill, problem.known))
+    return Solution(fill, rank, progress, _shrunken(fill, problem.known))
 
 
 METHODS = {

@@ -16,7 +16,7 @@ from .optimize import Cost, Progress, minimize
 
 Parts = Sequence[np.ndarray]
 Pullback = Callable[[np.ndarray, np.ndarray], Parts]
-Model = TypeVar("Model", bound="LowRank")
+LowRankT = TypeVar("LowRankT", bound="LowRank")
 Penalty = Callable[[np.ndarray], tuple[float, np.ndarray]]
 
 _CORNER = 0.01  # the share of the energy over which the restraint sets in
@@ -108,7 +108,9 @@ class LowRank(ABC):
 
         If the observed entries are typical, model and residual add up to their energy over their
         share. What the model has beyond that lies on missing entries, where nothing holds it.
-        The cost is multiplied, so an exact fit stays the minimum.
+        With the cost ``f`` and ``x = share * (|model|**2 + 2 f) / energy - 1``, the result is
+        ``f * (1 + hypot(x, c) - c)`` for ``x > 0`` and a small ``c``. As a product, it leaves an
+        exact fit the minimum.
         """
         unit, split = observed.share / (observed.energy or 1.0), observed.best_split(self.inner)
 
@@ -199,14 +201,14 @@ def exact_below(tol: float) -> float:
 
 
 def descend(
-    model: Model,
+    model: LowRankT,
     observed: Observed,
     max_iter: int,
     tol: float,
     *,
     penalty: Penalty | None = None,
     cautious: bool = False,
-) -> tuple[Model, Progress]:
+) -> tuple[LowRankT, Progress]:
     """Fit all parts at once by NCG. The loss is the cost's root, relative to that of zero.
 
     A component that is weaker than the residual tends to settle on a few observed entries and
@@ -232,7 +234,7 @@ def descend(
     return model.at(point), replace(progress, loss=loss)
 
 
-def grow(model: Model, observed: Observed, rank: Shape, rng: np.random.Generator) -> Model:
+def grow(model: LowRankT, observed: Observed, rank: Shape, rng: np.random.Generator) -> LowRankT:
     """Raise the rank, in the directions in which the residual is strongest."""
     residual = model.residual(observed) if min(model.rank) else -observed.values
     residual /= -observed.share

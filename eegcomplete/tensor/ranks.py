@@ -17,7 +17,7 @@ TRIAL_TOL = 1e-3  # to which a rank is fitted before it is judged
 NEARLY = 0.05  # a relative error that may come from a misplaced component, and not from noise
 _ATTEMPTS = 3
 _EXACT = 1e-5  # a relative error below which a higher rank has nothing to offer
-_TRIFLE = 2e-3  # a share of the squared error that is not worth a higher rank
+_LEAST_GAIN = 2e-3  # a share of the squared error that is not worth a higher rank
 _PATIENCE = 3  # rounds without a gain
 _POOR = 0.3  # a relative error that makes leaps worth their time
 _LEAPS, _FARTHEST = (1 / 16, 1 / 4), 512  # as shares of each rank's limit, and a cap on that limit
@@ -42,7 +42,7 @@ class _Judged:
     def beats(self, other: _Judged, sigmas: float) -> bool:
         """Tell whether the error is lower by more than `sigmas` standard errors."""
         gain = other.errors - self.errors
-        margin = max(sigmas * gain.std() * np.sqrt(len(gain)), _TRIFLE * other.errors.sum())
+        margin = max(sigmas * gain.std() * np.sqrt(len(gain)), _LEAST_GAIN * other.errors.sum())
         return other.error > _EXACT and gain.sum() > margin
 
 
@@ -63,7 +63,7 @@ class _Search:
         if best.error > _POOR and (farther := self.leap(best)) is not best:
             best = self.climb(farther)
         best = self.fit(best.model)
-        # Spare components lean on the true ones, and go only if those are fitted again.
+        # Spare components are correlated with the true ones, and go only if those are fitted again.
         while (smaller := self.prune(best, self.fit)) is not best:
             best = smaller
         return best
@@ -117,14 +117,14 @@ class _Search:
             step = least = max(1, start.model.rank[mode] // 16)
             while step >= least and current.model.rank[mode] > 1:
                 trial = assess(current.model.lowered(mode, step))
-                if best.beats(trial, self._doubt(current, trial)):
+                if best.beats(trial, self._required_sigmas(current, trial)):
                     step //= 2
                 else:
                     current, step = trial, step * 2
                     best = trial if trial.error < best.error else best
         return current
 
-    def _doubt(self, larger: _Judged, smaller: _Judged) -> float:
+    def _required_sigmas(self, larger: _Judged, smaller: _Judged) -> float:
         """Return by how many standard errors the larger model must predict better to be kept.
 
         Few held-out entries can favour a rank by chance. They must speak clearly where the extra

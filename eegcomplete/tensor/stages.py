@@ -18,7 +18,7 @@ from .ranks import NEARLY, TRIAL_TOL, search_rank
 
 Fit = tuple[LowRank, Progress]
 
-_PLENTY = 15  # observed entries for each free value, above which one stage may be enough
+_ENTRIES_PER_VALUE = 15  # observed entries for each free value, above which one stage may be enough
 _QUICK = 30  # iterations; a fit in one stage that needs more has missed a weak component
 _FAINT = 1e-3  # a component's share of the energy, below which it may be a spare one
 
@@ -26,7 +26,7 @@ _FAINT = 1e-3  # a component's share of the energy, below which it may be a spar
 def fit_at_rank(kind: type[LowRank], problem: Problem, rank: Shape) -> Fit:
     """Minimise the misfit over the models of one rank."""
     direct = _in_one_stage(kind, problem, rank)
-    model, first = direct or _carefully(kind, problem, rank)
+    model, first = direct or _in_stages(kind, problem, rank)
     done = first.loss[-1] <= exact_below(problem.tol) or (direct and first.change <= problem.tol)
     if done or len(first.loss) == problem.max_iter:
         return model, replace(first, converged=bool(done or first.change <= problem.tol))
@@ -39,7 +39,10 @@ def fit_at_rank(kind: type[LowRank], problem: Problem, rank: Shape) -> Fit:
 def _in_one_stage(kind: type[LowRank], problem: Problem, rank: Shape) -> Fit | None:
     """Descend from the sample's own spectrum; give up if that may have missed a component."""
     observed = problem.observed
-    if observed.count < _PLENTY * kind.n_free(observed.shape, rank) and observed.share < 1:
+    if (
+        observed.count < _ENTRIES_PER_VALUE * kind.n_free(observed.shape, rank)
+        and observed.share < 1
+    ):
         return None
     start = grow(kind.empty(observed.shape), observed, rank, problem.rng)
     model, progress = descend(
@@ -56,7 +59,7 @@ def _has_faint_part(model: LowRank) -> bool:
     return max((each.energy() for each in lowered), default=0.0) > (1 - _FAINT) * model.energy()
 
 
-def _carefully(kind: type[LowRank], problem: Problem, rank: Shape) -> Fit:
+def _in_stages(kind: type[LowRank], problem: Problem, rank: Shape) -> Fit:
     """Climb to the rank, and if that falls just short of exact, let held-out entries lead."""
     shape = problem.observed.shape
     fit = _climb(kind.empty(shape), problem, rank)

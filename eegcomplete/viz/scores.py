@@ -56,7 +56,8 @@ def plot_validation(result: Validation, *, fig: Figure | None = None, show: bool
             for score in result.scores
         }
         entries["Median of channels"] = Line2D([], [], color=MEASURED, marker="|", ms=10, ls="")
-        entries["Off the scale"] = Line2D([], [], color=FAINT, marker=">", ms=4, ls="")
+        if any(max(score.by_channel.values()) > _WORST for score in result.scores):
+            entries["Off the scale"] = Line2D([], [], color=FAINT, marker=">", ms=4, ls="")
         legend(fig, entries)
     return fig
 

@@ -19,7 +19,7 @@ _DESCRIPTION = "dataset_description.json"
 _IGNORED = (SUMMARY, PAGE, "*_log.h5", "*_report.html", "*_repair.json")
 _INHERITED = ("License", "Authors", "HEDVersion", "DatasetLinks")
 _README = f"""\
-Recordings in which eegcomplete repaired bad channels and dropouts by tensor completion.
+Recordings in which eegcomplete repaired bad channels, electrode faults and dropouts.
 
 {SUMMARY} has a row for each recording. Beside each recording, *_log.h5 says which samples are
 estimates (open it with eegcomplete.read_log), and *_channels.tsv gives each channel's share.

@@ -94,14 +94,14 @@ def _of_channels(done: list[Review]) -> list[str]:
             f"median of {np.median(errors):.2f} and was at most {max(errors):.2f}."
         )
     if any(rebuilt := [sum(c.rebuilt for c in some) for some in channels]):
-        taught = sum(bool(review.result.learned_from) for review in done)
+        learned = sum(bool(review.result.learned_from) for review in done)
         sentences.append(
             f"In all, {counted(sum(rebuilt), 'channel')} had to be rebuilt throughout from the "
             f"others (by recording: {_spread(rebuilt, '')})."
         )
-        if taught:
+        if learned:
             sentences.append(
-                f"For {counted(taught, 'recording')}, dead channels were learned from other runs "
+                f"For {counted(learned, 'recording')}, dead channels were learned from other runs "
                 "of the same session."
             )
         studied = [r for r in done if r.result.study_size or r.settings["model"] == "study"]

@@ -32,6 +32,11 @@ class FillReport:
         return f"<FillReport | {filled} of {self.filled.size} filled, {unreliable} unreliable>"
 
 
+def blank_report(shape: tuple[int, ...]) -> FillReport:
+    """Return the report of an array in which nothing was filled."""
+    return FillReport(np.zeros(shape, bool), np.zeros(shape), np.zeros(shape, bool))
+
+
 def beyond(error: np.ndarray, max_error: float | None) -> np.ndarray:
     """Tell which errors are too large to rely on."""
     return ~np.isfinite(error) | (error > (max_error or np.inf))

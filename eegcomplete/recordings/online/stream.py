@@ -17,9 +17,9 @@ from ..model import Model
 from ..samples import Samples
 from ..wording import listing
 from .inputs import check_info, check_rate, real_array
-from .report import FillReport, beyond
+from .report import FillReport, beyond, blank_report
 
-_TRIAL = 2.0  # seconds of the stream whose reference and scale are held against the model's
+_WINDOW = 2.0  # seconds of the stream whose reference and scale are compared with the model's
 
 
 class Stream:
@@ -80,12 +80,12 @@ class Stream:
         self._settings = options.checked(max_gap=max_gap, max_error=max_error)
         self._model, self._info, n_channels = model, info.copy(), info["nchan"]
         self._bad = np.isin(info.ch_names, info["bads"])
-        self._trial = np.full((n_channels, max(round(_TRIAL * info["sfreq"]), 16)), np.nan)
-        self._trial_lost = np.ones(self._trial.shape, bool)
+        self._recent = np.full((n_channels, max(round(_WINDOW * info["sfreq"]), 16)), np.nan)
+        self._recent_lost = np.ones(self._recent.shape, bool)
         self._parts = self._matched({*Search(detect=detect).detect})
-        self._agreed, self._conflict, self._witnesses = False, "", 0
+        self._agreed, self._conflict, self._n_compared = False, "", 0
         self._warned: set[str] = set()
-        self.report = FillReport(*(np.zeros((n_channels, 0), kind) for kind in (bool, float, bool)))
+        self.report = blank_report((n_channels, 0))
         self.n_times = 0
 
     def repair(self, chunk: np.ndarray, *, missing: np.ndarray | None = None) -> np.ndarray:
@@ -105,8 +105,8 @@ class Stream:
             Of the chunk's floating-point type, and finite in the repaired channel types.
         """
         data, lost = self._checked(chunk, missing)
-        report = FillReport(*(np.zeros(data.shape, kind) for kind in (bool, float, bool)))
-        start, length = 0, self._trial.shape[1]
+        report = blank_report(data.shape)
+        start, length = 0, self._recent.shape[1]
         while start < data.shape[1]:
             at = self.n_times % length
             piece = slice(start, min(start + length - at, data.shape[1]))
@@ -152,8 +152,8 @@ class Stream:
     def _matched(self, detect: set[str]) -> list[tuple[str, np.ndarray, StreamFill]]:
         """Return the rows and the filter of each type that the model shares with the stream."""
         info, types = self._info, np.array(self._info.get_channel_types())
-        samples, parts = Samples(mne.io.RawArray(self._trial, info, verbose="error")), []
-        found = _survey({}, self._trial_lost)
+        samples, parts = Samples(mne.io.RawArray(self._recent, info, verbose="error")), []
+        found = _survey({}, self._recent_lost)
         for kind, learned in self._model.parts.items():
             members = np.isin(types, channels.MEG if kind == "meg" else kind)
             own = {info.ch_names[row]: row for row in np.flatnonzero(members)}
@@ -206,32 +206,32 @@ class Stream:
             measured = data[rows, piece]
             values, filled, error, gap = part.run(measured.T, lost[rows, piece].T)
             if not self._agreed:
-                at = self.n_times % self._trial.shape[1]
-                self._trial[rows, at : at + len(values)] = measured
-                self._trial_lost[rows, at : at + len(values)] = filled.T
+                at = self.n_times % self._recent.shape[1]
+                self._recent[rows, at : at + len(values)] = measured
+                self._recent_lost[rows, at : at + len(values)] = filled.T
             if filled.any():
-                untrue = gap[:, None] | beyond(error, self._settings.max_error)
+                doubtful = gap[:, None] | beyond(error, self._settings.max_error)
                 data[rows, piece] = np.where(filled.T, values.T, measured)
                 report.filled[rows, piece], report.error[rows, piece] = filled.T, error.T
-                report.unreliable[rows, piece] = (filled & (untrue | bool(self._conflict))).T
+                report.unreliable[rows, piece] = (filled & (doubtful | bool(self._conflict))).T
 
     def _compare(self) -> None:
-        """Hold the last seconds against the model, until they once agree with it."""
-        shown = (~self._trial_lost).mean(1) > 0.5
-        zero = shown & ~((self._trial != 0) & ~self._trial_lost).any(1)
+        """Compare the last seconds with the model, until they once agree with it."""
+        shown = (~self._recent_lost).mean(1) > 0.5
+        zero = shown & ~((self._recent != 0) & ~self._recent_lost).any(1)
         groups = {kind: np.sort(rows[~zero[rows]]) for kind, rows, _ in self._parts}
         if not (groups := {kind: rows for kind, rows in groups.items() if shown[rows].sum() > 1}):
             return
-        found = replace(_survey(groups, self._trial_lost), zero=np.flatnonzero(zero).tolist())
-        recent = Samples(mne.io.RawArray(self._trial, self._info, verbose="error"))
+        found = replace(_survey(groups, self._recent_lost), zero=np.flatnonzero(zero).tolist())
+        recent = Samples(mne.io.RawArray(self._recent, self._info, verbose="error"))
         try:
             self._model.match(recent, found)
         except ValueError as error:
             self._conflict = f"{error} Meanwhile, every fill is flagged as unreliable."
-            self._witnesses = shown.sum()
+            self._n_compared = shown.sum()
             return
         # A sum of channels that showed another reference cannot be seen while one is lost.
-        if shown.sum() >= self._witnesses:
+        if shown.sum() >= self._n_compared:
             self._agreed, self._conflict = True, ""
 
     def _warn(self) -> None:

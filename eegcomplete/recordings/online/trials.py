@@ -26,11 +26,11 @@ from ..referencing import faulty_references, own_references
 from ..repairing import informed
 from ..samples import Samples
 from ..wording import listing
-from .report import FillReport, beyond
+from .report import FillReport, beyond, blank_report
 
 
 @dataclass(frozen=True, eq=False)
-class _Part:
+class _TypeFill:
     """One electrode type: its ``rows``, of which the model has the places ``known``."""
 
     rows: np.ndarray
@@ -56,7 +56,7 @@ class TrialModel:
     info: mne.Info
     search: Search
     settings: Settings
-    parts: dict[str, _Part]
+    parts: dict[str, _TypeFill]
     notes: list[str]
     zero: list[int]
     faulty: np.ndarray
@@ -92,8 +92,8 @@ class TrialModel:
             for note, named in rebuild.notes:
                 found.notes.append(note.replace("{}", listing(samples.layout.names(rows[named]))))
             # The track holds the training data, which are neither needed nor to be pickled.
-            parts[kind] = _Part(rows, known, model, replace(rebuild, track=None))  # type: ignore[arg-type]
-        # A channel that was merely lost throughout is believed again when it is measured.
+            parts[kind] = _TypeFill(rows, known, model, replace(rebuild, track=None))  # type: ignore[arg-type]
+        # A channel that was merely lost throughout is used again when it is measured.
         measured = Runs.union(*found.faults.by_kind.values()) if found.faults else Runs()
         measured -= found.caused_by("nan", "flat", "rail", "padding")
         faulty = np.flatnonzero(2 * measured.count(len(data[0])) > samples.layout.n_times)
@@ -104,7 +104,7 @@ class TrialModel:
 
     def repair(self, data: np.ndarray) -> FillReport:
         """Repair (epochs, channels, times) in place."""
-        report = FillReport(*(np.zeros(data.shape, kind) for kind in (bool, float, bool)))
+        report = blank_report(data.shape)
         if not len(data):
             return report
         # One epoch at a time goes through this recording, so no statistic can span two of them.
@@ -169,7 +169,7 @@ def _samples(data: np.ndarray, info: mne.Info) -> Samples:
     return Samples(mne.EpochsArray(data, info, proj=False, verbose="error"))
 
 
-def _fill(part: _Part, track: Track, settings: Settings, error: np.ndarray) -> np.ndarray:
+def _fill(part: _TypeFill, track: Track, settings: Settings, error: np.ndarray) -> np.ndarray:
     """Write every estimate that there is into one trial, and its relative error into ``error``."""
     live, block = track.take(part.known), Block.of(np.array([track.n_times]))
     gaps = live.long_gaps(settings.max_gap)
