@@ -10,8 +10,9 @@ and set the result beside that of pyprep and autoreject.
 # Load
 # ----
 # The public recording comes with its own faults, and nothing is added to it. The simulated one
-# gets noisy channels, bursts and pops. One minute keeps the comparison quick. A repair needs no
-# electrode positions, but pyprep and autoreject do.
+# gets noisy channels, bursts and pops. One minute keeps the comparison quick. Your own file must
+# have electrode positions: pyprep and autoreject need them, and so does a channel that is bad
+# throughout.
 
 # sphinx_gallery_thumbnail_number = 2
 import os
@@ -66,10 +67,10 @@ print(faults, highest.round(2).to_string(index=False), sep="\n")
 fig = viz.plot_faults(faults, raw)
 
 # %%
-# If you disagree, keep some of them, and repair only those. To browse them in ``raw.plot()``, add
-# ``faults.to_annotations()`` to a copy's annotations.
+# If you disagree, repair only some of them: here, those with a score over 10. To browse them in
+# ``raw.plot()``, add ``faults.to_annotations()`` to a copy's annotations.
 
-clear = faults[faults.table["score"] > 5]
+clear = faults[faults.table["score"] > 10]
 _, cautious = eegcomplete.repair(raw, missing=clear)
 print(f"{len(clear)} of {len(faults)} faults: {cautious!r}")
 
@@ -105,9 +106,11 @@ seconds["pyprep + autoreject"] = time.process_time() - started
 # Compare
 # -------
 # Real faults have no known truth, so the table says what each method did, and not which is right.
-# All columns but the first and the time are of the epochs that every method kept. A smaller largest
-# swing may also mean that a blink was taken for a fault. For simulated EEG, the error against the
-# truth is added.
+# For simulated EEG, the error against the truth is added. Samples are counted and measured in the
+# epochs that every method kept.
+#
+# pyprep judges whole channels, so where brief faults are spread over the cap it replaces many. A
+# smaller peak-to-peak amplitude is not always better: a blink may have been taken for a fault.
 
 results = {
     "as recorded": epoched(raw),
@@ -139,7 +142,7 @@ replaced = {
 columns = {
     "epochs kept": {name: len(epochs) for name, epochs in results.items()},
     "replaced (%)": {name: 100 * share for name, share in replaced.items()},
-    "largest swing (µV)": {name: np.ptp(values, axis=2).max() for name, values in data.items()},
+    "peak to peak (µV)": {name: np.ptp(values, axis=2).max() for name, values in data.items()},
     "CPU (s)": seconds,
 }
 if truth is not None:
@@ -148,15 +151,15 @@ if truth is not None:
 print(pd.DataFrame(columns).round(1).to_string(na_rep=""))
 
 # %%
-# Last, the three channels with the highest-scoring brief faults, each in its fault's epoch.
+# Last, three channels with high-scoring brief faults, each in the epoch in which its fault starts.
 
-brief = table.query("duration < 10").sort_values("score", ascending=False)
-brief = brief[brief["start"] < n_epochs * length].drop_duplicates("channel").head(3)
+brief = table.query("duration < 10 and start < @n_epochs * @length and onset % 2 < 1.6")
+brief = brief.sort_values("score", ascending=False).drop_duplicates("channel").head(3)
 
 fig = plt.figure(figsize=(8.5, 6), layout="constrained")
 panels = fig.subplots(max(len(brief), 1), 2, sharex=True, sharey="row", squeeze=False)
 for pair, fault in zip(panels, brief.itertuples(), strict=False):
-    number = min((fault.start + length // 8) // length, n_epochs - 1)
+    number = fault.start // length
     for axes, method in zip(pair, ["eegcomplete", "pyprep + autoreject"], strict=True):
         kept = number in results[method].selection
         for name, colour in [("as recorded", "0.7"), (method, "C0")][: 1 + kept]:

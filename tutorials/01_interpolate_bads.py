@@ -9,8 +9,8 @@ that fail for a few seconds.
 # %%
 # Load two runs
 # -------------
-# The second run is needed only in the last section. Your own files must have electrode positions;
-# if they do not, add ``set_montage``.
+# The second run is needed only to learn a dead channel from it. Your own files must have electrode
+# positions; if they do not, add ``set_montage``.
 
 import os
 
@@ -65,22 +65,22 @@ def error(estimate, lost):
 
 
 errors = {
-    "interpolate_bads": error(interpolated, True),
-    "repair": error(repaired, True),
+    "MNE's spline": error(interpolated, True),
+    "eegcomplete": error(repaired, True),
 }
 for name, values in errors.items():
     print(f"{name:18}{values.mean():.2f}")
 
 # %%
-# A channel that was never seen can only be placed by its position, so the two are close. ``repair``
-# gains most where it has seen the channel work.
+# Of a channel that never worked, both know only the position, so the gain is modest. It is larger
+# where the channel has worked for part of the time.
 #
 # Keep the good part of a channel
 # -------------------------------
 # Most electrodes fail for seconds, not for a whole recording. Mark just those seconds, with a
 # ``BAD_`` annotation that names the channel. ``repair`` learns from the rest of the channel how it
-# follows the others, and leaves that rest as it was measured. NaN, flat stretches and railing need
-# no mark at all.
+# follows the others, and leaves that rest as it was measured. NaN, flat stretches and saturation
+# need no mark at all.
 
 marked = truth.copy()
 for number, name in enumerate(bads):
@@ -102,14 +102,14 @@ fig = viz.plot_traces(truth, mended, log, picks=bads[:3], start=4, duration=6, l
 
 model = eegcomplete.fit(other_run)
 learned, _ = eegcomplete.repair(raw, model=model)
-errors["repair with a model"] = error(learned, True)
+errors["with another run"] = error(learned, True)
 
 lost = log.repaired[mne.pick_channels(log.ch_names, bads)]
 cases = {
     "Dead throughout": errors,
     "Out for 2 s at a time": {
-        "interpolate_bads": error(interpolated, lost),
-        "repair": error(mended, lost),
+        "MNE's spline": error(interpolated, lost),
+        "eegcomplete": error(mended, lost),
     },
 }
 fig, panels = plt.subplots(2, sharex=True, figsize=(8.5, 3.5), height_ratios=[3, 2])
@@ -130,7 +130,8 @@ plt.show()
 # Map to another cap
 # ------------------
 # :func:`~eegcomplete.interpolate_to` estimates channels that were never there. Here the cap is the
-# recording's own, so that we know the answer.
+# recording's own, so that we know the answer. From positions alone, the expected error is a rough
+# figure, and as a rule too high.
 
 mapped, log = eegcomplete.interpolate_to(truth.copy().drop_channels(bads), truth.info)
 for name, value in zip(bads, error(mapped, True), strict=True):

@@ -35,7 +35,7 @@ else:
 # %%
 # We add four faults: a dead channel, channels that drop out for seconds, packets lost in all
 # channels, and an electrode that jumps by 2 mV for a second. ``repair`` finds the NaN by itself.
-# The jump we mark by hand, to show how; ``detect="all"`` would find it too.
+# We mark the jump by hand, to show how; ``detect="all"`` would find it too.
 
 popped = truth.ch_names[mne.pick_types(truth.info, eeg=True)[8]]
 jump = 2e-3 * ((truth.times >= 20) & (truth.times < 21))
@@ -99,7 +99,7 @@ ica.fit(filtered, picks="eeg", decim=2)
 front = max(log.rows, key=lambda row: filtered.info["chs"][row]["loc"][1])  # it sees the blinks
 _, scores = ica.find_bads_eog(filtered, ch_name=filtered.ch_names[front])
 ica.exclude = [abs(scores).argmax()]
-fig = ica.plot_components(ncols=6)  # the grey title is the blink's
+fig = ica.plot_components(ncols=6)  # the excluded component, the blinks, has a grey title
 
 cleaned = ica.apply(filtered.copy())
 

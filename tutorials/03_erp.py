@@ -70,14 +70,18 @@ print(log)
 fig = viz.plot_damage(log)
 
 # %%
+# The map shows more than the pops: autoreject also marks trials in which a channel is merely large,
+# and for some channels those are many. The summary's suspects, if any, hold faults that it missed.
+#
 # Order, events and metadata are kept, and ``log.selection`` lists the trials that remain. Event
 # names never inform a fill. Still, with several conditions, check ``log.share_by_condition()``: one
 # that was repaired much more than another can bias their contrast.
 #
 # Compare with dropping and interpolating
 # ---------------------------------------
-# The two usual courses are to drop every trial with a pop, or to let autoreject
-# interpolate by splines.
+# The two usual courses are to drop every trial with a pop, or to let autoreject interpolate by
+# splines. The truth is the average of all trials before we added the pops, and an error is the RMS
+# difference from it over its own RMS.
 
 results = {
     "Drop trials": epochs.copy().drop(popped.any(axis=1)),
@@ -100,7 +104,7 @@ plt.show()
 # %%
 # Most of the gain comes from keeping the trials, by either method. The methods differ more in
 # single trials, which matter for decoding and time-frequency analysis. A pop that autoreject
-# missed stays in the data with either: ``repair`` replaces only what is missing.
+# missed stays in the data with either, unless ``repair`` is also given ``detect="all"``.
 
 hit = (popped & (reject_log.labels > 0))[log.selection]
 print(f"autoreject found {hit.sum()} of the {popped[log.selection].sum()} pops in the kept trials")

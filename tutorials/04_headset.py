@@ -10,7 +10,7 @@ the time axis right, repair what can be repaired, and see what cannot.
 # Load the rows that arrived
 # --------------------------
 # A headset's file has a row for each sample that arrived, with a timestamp or a counter. From the
-# two examples we remove one packet of 12 rows in fifty.
+# public or the simulated recording, we remove one packet in fifty, each of 12 rows.
 
 import os
 
@@ -58,8 +58,8 @@ print(f"{received.duration:.2f} s arrived, of {raw.duration:.2f} s")
 # %%
 # Repair
 # ------
-# ``repair`` finds the NaN and the samples at the amplifier's rail. It needs no montage for this:
-# how the channels follow each other, and their own past, is learned from the data.
+# ``repair`` finds the NaN and the saturated samples, which it calls ``rail``. It needs no montage
+# for this: how the channels follow each other, and their own past, is learned from the data.
 
 repaired, log = eegcomplete.repair(raw)
 fig = viz.plot_damage(log)
@@ -67,9 +67,9 @@ fig = viz.plot_damage(log)
 # %%
 # Act on the warning
 # ------------------
-# The packets were repaired, but most of the railing was not. Three other electrodes say too little
-# about the fourth, so those stretches are annotated ``BAD_unrepaired``. A look at the traces shows
-# that the electrode was loose, and that its samples between those stretches are no EEG either.
+# Most packets were repaired, but most of the saturation was not. Three other electrodes say too
+# little about the fourth, so those stretches are annotated ``BAD_unrepaired``. The traces show that
+# the electrode was loose, and that its samples between those stretches are no EEG either.
 
 fig, panels = plt.subplots(len(raw.ch_names), sharex=True, figsize=(8.5, 4), layout="constrained")
 for axes, name, values in zip(panels, raw.ch_names, raw.get_data(units="uV"), strict=True):
@@ -80,10 +80,10 @@ plt.show()
 
 # %%
 # An annotation costs all channels their epochs, so it is cheaper to give up that one channel.
-# ``log.spans()`` lists each missing span with its cause and its fate.
+# ``log.spans()`` lists each missing span with its cause, and whether it was repaired.
 
 spans = pd.DataFrame(log.spans())
-print(spans.groupby(["cause", "status"])["duration"].sum().round(1).to_string())
+print(spans.groupby(["cause", "status"])["duration"].sum().round(1).to_string())  # seconds
 
 seconds_bad = spans.query("status != 'repaired'").groupby("channel")["duration"].sum()
 loose = list(seconds_bad.index[seconds_bad > 0.1 * raw.duration])
@@ -97,6 +97,7 @@ print(log)
 # Look at the packets
 # -------------------
 # When all channels are lost at once, only time is left to go by, and the 90% interval widens within
-# a few samples. That is why such a gap is filled only up to ``max_gap``, 0.1 s by default.
+# a few samples. That is why such a gap is filled only up to ``max_gap``, 0.1 s by default. A
+# packet in a loud stretch, such as a blink, may be over ``max_error`` and stay bad.
 
 fig = viz.plot_traces(kept, repaired, log, duration=1)

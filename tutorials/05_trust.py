@@ -69,13 +69,14 @@ print(result)
 fig = viz.plot_validation(result)
 
 # %%
-# Trust the repair where "Error" is low enough for your analysis, and the log where "Expected" is
-# close to it.
+# The rows named ``tucker`` are the default ``repair``. Trust it where "Error" is low enough for
+# your analysis, and trust the log where "Expected" is close to that.
 #
 # Mind the power
 # --------------
-# The best guess at a waveform leaves out what cannot be predicted, so it has too little power. See
-# it at the high frequencies, where neighbouring channels share the least.
+# The best guess at a waveform leaves out what cannot be predicted, so it has too little power.
+# That shows most in the three hardest channels, which share the least with their neighbours. Each
+# spectrum rests on a few seconds, so look at the trend.
 
 fig = viz.plot_spectra(repaired, log, picks=hardest)
 
@@ -100,7 +101,7 @@ print(log.methods())
 
 # %%
 # Keep the log beside the data, since the recording itself does not say which samples were filled.
-# A report holds the figures above in one page.
+# A report holds the summary, the validation and figures like these in one page.
 
 with tempfile.TemporaryDirectory() as folder:  # use your own folder
     log.save(Path(folder, "sub-01_log.h5"))

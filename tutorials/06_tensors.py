@@ -2,8 +2,8 @@
 6. Tucker and tensor train on arrays
 ====================================
 
-Under ``repair`` lies a library that completes any array of low rank. This tutorial meets its
-tensors, masks and ranks on made-up numbers, and then shows why EEG needs more than low rank.
+``eegcomplete.tensor`` completes any array of low rank. This tutorial introduces its tensors,
+masks and ranks on made-up numbers, and then shows why EEG needs more than low rank.
 """
 
 # %%
@@ -126,7 +126,7 @@ completion = tensor.complete(array, missing)
 print(completion)
 
 low_rank = eegcomplete.from_tensor(completion.tensor, damaged)
-repaired, log = eegcomplete.repair(damaged)
+repaired, log = eegcomplete.repair(damaged, max_error=None)  # to score every fill
 for name, result in {"Low rank alone": low_rank, "repair": repaired}.items():
     print(f"{name:16}{error(result.get_data(), raw.get_data(), lost):.3f}")
 

@@ -57,9 +57,10 @@ if not ROOT:
 # %%
 # Run the command
 # ---------------
-# In a terminal you would type the line after the ``$``. Add ``--jobs 4`` to use four cores, and
-# leave out ``--no-report`` to get the study page ``report.html``, with a map of each recording's
-# channels, a methods paragraph, and a link to each recording's own report.
+# In a terminal you would type the line after the ``$``. Add ``--detect all`` to repair unmarked
+# electrode faults too, and ``--jobs 4`` to use four cores. Leave out ``--no-report`` to get the
+# study page ``report.html``, with a map of each recording's channels, a methods paragraph, and a
+# link to each recording's own report.
 
 
 def terminal(*words):
@@ -81,20 +82,28 @@ terminal("bids", str(study) if ROOT else "study", "repaired", "--no-report")
 # Check the summary
 # -----------------
 # ``summary.tsv`` has a row for each recording. A channel that is dead in one run was learned from
-# another run of its session. With three people or more in one cap, the study teaches it too.
-# ``suspects`` names channels that look faulty and were not marked.
+# another run of its session. With three people or more in one cap, their recordings are used too.
 
 out = folder / "repaired"
-summary = pd.read_csv(out / "summary.tsv", sep="\t", keep_default_na=False)
-summary.index = [Path(name).stem for name in summary["recording"]]
-print(summary[["repaired_percent", "largest_error", "rebuilt", "learned_from"]].to_string())
+
+
+def show(*columns):
+    """Print some columns of the summary."""
+    summary = pd.read_csv(out / "summary.tsv", sep="\t", keep_default_na=False)
+    summary.index = [Path(name).stem for name in summary["recording"]]
+    print(summary[list(columns)].to_string())
+
+
+show("repaired_percent", "largest_error", "rebuilt", "learned_from")
 
 # %%
 # A recording with a large share or error is flagged, for you to look at. Set your lab's own limits
-# with ``--limit``. Nothing is repaired again for that.
+# with ``--limit``. Nothing is repaired again for that. ``suspects`` names channels that look
+# faulty and were not marked.
 
-limit = "repaired_percent=2"
+limit = "repaired_percent=1"
 terminal("bids", str(study) if ROOT else "study", "repaired", "--no-report", "--limit", limit)
+show("flagged", "suspects")
 
 # %%
 # Read a result

@@ -54,6 +54,9 @@ received[:, packets] = np.nan
 # For a packet that is lost, pass as many columns of NaN. After each chunk, ``stream.report`` says
 # which samples were filled and how far to trust them. With ``detect="all"`` the pop is replaced
 # too; without it, the pop would be returned as measured, but would still inform no fill.
+#
+# Expect one warning. A lost packet can only be forecast, so its expected error can pass
+# ``max_error`` within a few samples. The packets are the spikes in the lowest panel.
 
 stream = eegcomplete.Stream(model, live.info, detect="all")
 chunks, reports = [], []
