@@ -113,10 +113,10 @@ def faulty_references(samples: Samples, found: Survey) -> list[int]:
 def _lost_halves(samples: Samples, found: Survey) -> list[int]:
     """Return the dead channels whose mirror image looks like half of a linked reference."""
     info, rows = samples.inst.info, found.groups.get("eeg", np.empty(0, int))
-    points, dead = positions(info), _dead(samples, found)
+    dead = _dead(samples, found)
     if not (_rereferenced(info) and len(dead)) or found.zero or len(dead) == len(rows):
         return []
-    good = np.setdiff1d(rows, dead)
+    points, good = positions(info), np.setdiff1d(rows, dead)
     # Steps shed the drift, which would dwarf the electrodes' own noise.
     judged, spread = reference.covariance(np.diff(found.source(samples, good).sample))
     images = points[good[judged][reference.linked_halves(spread)]] * [-1, 1, 1]

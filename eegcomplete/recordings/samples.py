@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from copy import deepcopy
 
 import mne
 import numpy as np
 
 from ..signals.runs import Runs, expand
+from ..signals.threads import each
 from .layout import Layout, Recording
 
 _BLOCK = 1 << 20  # values
@@ -28,7 +30,23 @@ def loaded(inst: Recording, copy: bool = False) -> Recording:
     if not inst.preload:
         # Reading lazy Epochs would drop trials from the caller's own object.
         return inst.copy().load_data()
-    return inst.copy() if copy else inst
+    return _copied(inst) if copy else inst
+
+
+def _copied(inst: Recording) -> Recording:
+    """Return ``inst.copy()``, with its large arrays copied on several threads."""
+    arrays = [x for x in vars(inst).values() if type(x) is np.ndarray and x.size > _BLOCK]
+    copies = {id(array): np.empty_like(array) for array in arrays}
+    for array in arrays:
+        parts = (np.array_split(x, 8) for x in (copies[id(array)], array))
+        each(lambda pair: np.copyto(*pair), zip(*parts, strict=True))
+    return deepcopy(inst, copies)
+
+
+def _index(rows: np.ndarray) -> np.ndarray | slice:
+    """Return successive rows as a slice, which spares a copy."""
+    successive = len(rows) and (rows[1:] - rows[:-1] == 1).all()
+    return slice(rows[0], rows[-1] + 1) if successive else rows
 
 
 class Samples:
@@ -58,10 +76,10 @@ class Samples:
         """Return a new float64 array of shape (len(rows), stop - start)."""
         if self._array is None:
             return np.asarray(self.inst.get_data(rows, int(start), int(stop)), np.float64)
-        values = np.empty((len(rows), stop - start))
+        values, index = np.empty((len(rows), stop - start)), _index(rows)
         for epochs, times, columns in self._parts(start, stop):
-            part = self._array[epochs, rows, times]
-            values[:, columns] = part.swapaxes(0, 1).reshape(len(rows), -1)
+            part = self._array[epochs, index, times].swapaxes(0, 1)
+            values[:, columns].reshape(part.shape)[:] = part
         return values
 
     def write(self, rows: np.ndarray, start: int, values: np.ndarray) -> None:
@@ -74,7 +92,7 @@ class Samples:
             return
         for epochs, times, columns in self._parts(start, stop):
             part = values[:, columns].reshape(len(rows), epochs.stop - epochs.start, -1)
-            self._array[epochs, rows, times] = part.swapaxes(0, 1)
+            self._array[epochs, _index(rows), times] = part.swapaxes(0, 1)
 
     def blocks(self, runs: Runs) -> Iterator[tuple[np.ndarray, int, np.ndarray, np.ndarray]]:
         """Yield rows, start, values and mask for each block of time that holds some of the runs."""

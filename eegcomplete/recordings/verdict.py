@@ -201,7 +201,7 @@ def unpicked(samples: Samples, found: Survey) -> list[str]:
 def extent(info: mne.Info, log: RepairLog) -> list[str]:
     """Point out a large share of a type's channels, or a whole region, that was rebuilt."""
     rebuilt, notes = np.isin(log.ch_names, log.rebuilt), []
-    for kind, fit in log.fits.items():
+    for kind, fit in log.fits.items() if log.rebuilt else ():
         points = (positions(info) if kind == "eeg" else locations(info))[fit.rows]
         count, placed = rebuilt[fit.rows].sum(), np.isfinite(points[:, 0])
         if count > max(_MUCH * len(fit.rows), 1):

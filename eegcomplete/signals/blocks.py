@@ -37,12 +37,12 @@ class Block:
         stop = np.cumsum(lengths)
         return cls(np.column_stack([stop - lengths, stop - lengths, stop, stop]))
 
-    @property
+    @cached_property
     def lengths(self) -> np.ndarray:
         """The length of each stretch."""
         return self.spans[:, 3] - self.spans[:, 0]
 
-    @property
+    @cached_property
     def offsets(self) -> np.ndarray:
         """The first column of each stretch."""
         return np.cumsum(self.lengths) - self.lengths
@@ -82,16 +82,19 @@ class Block:
 
     def reads(self, first: int = 0, last: int = 3) -> list[list[int]]:
         """Return start, stop and first column of the spans, joining neighbours to save calls."""
-        joined = Runs.of(0, self.spans[:, first], self.spans[:, last])
-        span = np.searchsorted(self.spans[:, 0], joined.start, "right") - 1
-        column = self.offsets[span] + joined.start - self.spans[span, 0]
-        return np.column_stack([joined.start, joined.stop, column]).tolist()
+        joined: list[list[int]] = []
+        for span, offset in zip(self.spans.tolist(), self.offsets.tolist(), strict=True):
+            if joined and joined[-1][1] == span[first]:
+                joined[-1][1] = span[last]
+            else:
+                joined.append([span[first], span[last], offset + span[first] - span[0]])
+        return joined
 
 
 def plan(track: Track, times: Runs, gaps: Runs) -> list[Block]:
     """Cover ``times``, on channel 0, with blocks that cross no break and none of ``gaps``."""
     margin = track.samples(_MARGIN)
-    size = max(_VALUES // track.n_channels, 7 * margin)
+    size = max((2 if track.epoch else 1) * _VALUES // track.n_channels, 7 * margin)
     reach = track.epoch if track.epoch and track.epoch <= size else margin
     near = Runs.of(0, (times.start - reach).clip(0), (times.stop + reach).clip(max=track.n_times))
     _, start, stop = (near - gaps).cut(track.breaks)

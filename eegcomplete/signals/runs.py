@@ -10,12 +10,25 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 # A sample's key is channel * _ROW + time, which turns set algebra into that of intervals on a line.
-_ROW = 1 << 42
+_BITS = 42
+_ROW = 1 << _BITS
 
 
 def expand(start: np.ndarray, length: np.ndarray) -> np.ndarray:
     """Concatenate ``arange(start[i], start[i] + length[i])`` over all i."""
-    return np.repeat(start - np.cumsum(length) + length, length) + np.arange(length.sum())
+    result = (start - length.cumsum() + length).repeat(length)
+    return result + np.arange(len(result))
+
+
+def edges(mask: np.ndarray) -> np.ndarray:
+    """Return the (runs, 2) starts and stops of the True runs in a mask, row after row.
+
+    They are flat indices into rows that are one longer than the mask's.
+    """
+    flips = np.zeros((*mask.shape[:-1], mask.shape[-1] + 1), bool)
+    flips[..., :-1] = mask
+    flips[..., 1:] ^= mask
+    return np.flatnonzero(flips).reshape(-1, 2)
 
 
 class Pieces(NamedTuple):
@@ -53,15 +66,16 @@ class Runs:
     def of(cls, channel: ArrayLike, start: ArrayLike, stop: ArrayLike) -> Runs:
         """Build from spans in any order, overlapping or empty. The arguments broadcast."""
         base = np.asarray(channel, np.int64) * _ROW
-        ends = np.broadcast_arrays(*(base + np.asarray(end, np.int64) for end in (start, stop)))
-        return cls._merged(np.stack(ends, -1).reshape(-1, 2))
+        low, high = base + np.asarray(start, np.int64), base + np.asarray(stop, np.int64)
+        keys = np.empty((*np.broadcast(low, high).shape, 2), np.int64)
+        keys[..., 0], keys[..., 1] = low, high
+        return cls._merged(keys.reshape(-1, 2))
 
     @classmethod
     def from_mask(cls, mask: np.ndarray, start: int = 0) -> Runs:
         """Build from a (channels, times) mask whose first column is sample ``start``."""
-        flips = np.flatnonzero(np.diff(mask, axis=1, prepend=False, append=False))
-        channel, time = np.divmod(flips, mask.shape[1] + 1)
-        return cls((channel * _ROW + time + start).reshape(-1, 2))
+        channel, time = np.divmod(edges(mask), mask.shape[1] + 1)
+        return cls(channel * _ROW + time + start)
 
     @classmethod
     def union(cls, *parts: Runs) -> Runs:
@@ -71,6 +85,8 @@ class Runs:
     @classmethod
     def _merged(cls, keys: np.ndarray) -> Runs:
         keys = keys[keys[:, 0] < keys[:, 1]]
+        if (keys[1:, 0] > keys[:-1, 1]).all():
+            return cls(keys)
         low, high = np.sort(keys[:, 0], kind="stable"), np.sort(keys[:, 1], kind="stable")
         opens = np.ones(len(low) + 1, bool)
         opens[1:-1] = low[1:] > high[:-1]
@@ -79,17 +95,17 @@ class Runs:
     @property
     def channel(self) -> np.ndarray:
         """Each run's channel."""
-        return self._keys[:, 0] // _ROW
+        return self._keys[:, 0] >> _BITS
 
     @property
     def start(self) -> np.ndarray:
         """Each run's first sample."""
-        return self._keys[:, 0] % _ROW
+        return self._keys[:, 0] & (_ROW - 1)
 
     @property
     def stop(self) -> np.ndarray:
         """The sample after each run's last."""
-        return self._keys[:, 1] % _ROW
+        return self._keys[:, 1] & (_ROW - 1)
 
     @property
     def length(self) -> np.ndarray:
@@ -132,8 +148,10 @@ class Runs:
     def to_mask(self, n_channels: int, start: int, stop: int) -> np.ndarray:
         """Return the (channels, stop - start) mask, at a cost that follows the window alone."""
         (_, row, *ends), width = self.within(n_channels, start, stop), stop - start
-        places = (np.array(ends) - start + row * width).T.ravel()
-        lengths = np.diff(places, prepend=0, append=n_channels * width)
+        places = np.concatenate(
+            [[0], (np.array(ends) - start + row * width).T.ravel(), [n_channels * width]]
+        )
+        lengths = places[1:] - places[:-1]
         return np.repeat(np.arange(len(lengths)) % 2 == 1, lengths).reshape(n_channels, width)
 
     @cached_property

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..runs import Runs
+from ..runs import Runs, edges
 from .scan import Scan, Source
 
 _EVIDENCE = np.log(1e7)  # odds against chance; a recording has some hundred extremes to test
@@ -53,7 +53,7 @@ def find_rails(source: Source, seen: Scan, row: int, spoilt: np.ndarray) -> list
         return []
     sides = {bottom: -1, top: 1}
     if (high > low)[~spoilt].any():
-        sides = {np.nanmin(low[~spoilt]): -1, np.nanmax(high[~spoilt]): 1} | sides
+        sides = {np.fmin.reduce(low[~spoilt]): -1, np.fmax.reduce(high[~spoilt]): 1} | sides
     stuck = {}
     for level in _recurring(seen, row):
         if level != 0 and min(level - bottom, top - level) < _RIM * (top - bottom):
@@ -75,7 +75,8 @@ def _rail(source: Source, row: int, level: float, side: int, stays: _Stays) -> R
 
 def _recurring(seen: Scan, row: int) -> list[float]:
     """Return the values that a channel holds on several separate occasions."""
-    own = seen.held[0] == row
+    if not (own := seen.held[0] == row).any():
+        return []
     levels, which = np.unique(seen.levels[own], return_inverse=True)
     occasions = Runs.of(which, *seen.held[1:, own])
     return levels[np.bincount(occasions.channel, minlength=len(levels)) > 2].tolist()
@@ -86,9 +87,10 @@ def _stays(source: Source, seen: Scan, row: int, level: float) -> _Stays:
     for start, stop in seen.stretches((seen.low[row] <= level) & (level <= seen.high[row])):
         start = max(start - 2, 0)
         values = source.block(start, stop + 2, np.array([row]))[0]
-        ends = np.flatnonzero(np.diff(values == level, prepend=False, append=False)).reshape(-1, 2)
-        padded = np.r_[np.nan, np.nan, np.where(np.isinf(values), np.nan, values), np.nan, np.nan]
-        parts.append(np.hstack([ends + start, padded[ends[:, [0, 0, 1, 1]] + [0, 1, 2, 3]]]))
+        ends, padded = edges(values == level), np.full(len(values) + 4, np.nan)
+        np.copyto(padded[2:-2], values, where=np.isfinite(values))
+        flanks = padded[ends.repeat(2, axis=1) + np.arange(4)]
+        parts.append(np.concatenate([ends + start, flanks], axis=1))
     table = np.concatenate(parts)
     return _Stays(table[:, 0].astype(np.int64), table[:, 1].astype(np.int64), table[:, 2:])
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
+from ..model.statistics import masked_median
 from ..runs import Runs
 from .rails import Rail, find_rails
 from .scan import Scan, Source, scan
@@ -106,11 +107,10 @@ def _moves_in_steps(source: Source, row: int) -> bool:
 def _outliers(source: Source, seen: Scan, rows: np.ndarray) -> tuple[Runs, Runs]:
     """Return glitches and transients, looking only into cells of an unusual range."""
     glitches, transients = [Runs()], [Runs()]
-    for row in rows:
-        ranges = seen.high[row] - seen.low[row]
-        if not (ranges > 0).any():
-            continue
-        usual = np.median(ranges[ranges > 0])
+    every = seen.high - seen.low
+    medians = masked_median(every, every > 0)
+    for row in rows[(every > _GLITCH * medians[:, None]).any(1)[rows]]:
+        ranges, usual = every[row], medians[row]
         calm = np.flatnonzero((ranges > 0) & (ranges <= _GLITCH * usual))
         middles = (seen.high[row, calm] + seen.low[row, calm]) / 2
         for start, stop in seen.stretches(ranges > _GLITCH * usual):

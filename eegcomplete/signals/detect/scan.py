@@ -8,7 +8,7 @@ from functools import cached_property, reduce
 
 import numpy as np
 
-from ..runs import Runs
+from ..runs import Runs, edges
 from ..threads import each
 
 HOLD = 0.2  # seconds of one value that no live electrode gives
@@ -92,10 +92,9 @@ class Scan:
         touched = Runs.of(runs.channel, runs.start // self.cell, -(-runs.stop // self.cell))
         return touched.to_mask(len(self.low), 0, self.low.shape[1])
 
-    def stretches(self, cells: np.ndarray) -> list[tuple[int, int]]:
+    def stretches(self, cells: np.ndarray) -> list[list[int]]:
         """Return start and stop, in samples, of each run in one channel's mask of cells."""
-        ends = np.flatnonzero(np.diff(cells, prepend=False, append=False)) * self.cell
-        return list(zip(ends[::2].tolist(), ends[1::2].tolist(), strict=True))
+        return (edges(cells) * self.cell).tolist()
 
 
 def scan(source: Source) -> Scan:
@@ -170,8 +169,7 @@ def _holds(source: Source, row: int, values: np.ndarray, start: int, hold: int) 
     times = np.flatnonzero(np.isfinite(values))
     values, times = values[times], times + start
     goes_on = (values[1:] == values[:-1]) & source.joined(times) & (np.diff(times) <= hold)
-    ends = np.flatnonzero(np.diff(goes_on, prepend=False, append=False))
-    first, last = ends[::2], ends[1::2]
+    first, last = edges(goes_on).T
     long = (times[last] - times[first] >= hold - 1) & (last - first >= max(_FEWEST, hold // 4) - 1)
     first, last = first[long], last[long]
     return np.array([np.full(len(first), row), times[first], times[last] + 1, values[first]])

@@ -14,18 +14,20 @@ _BLOCK = 1 << 20  # values
 _BEHIND = 15  # samples behind the end of a bridge that vouch for it
 
 
-def bridge(data: np.ndarray, missing: np.ndarray, lengths: np.ndarray) -> None:
+def bridge(data: np.ndarray, missing: np.ndarray | Runs, lengths: np.ndarray) -> None:
     """Join the ends of each gap in place. Stretches of ``lengths`` lie end to end, unrelated.
 
     A gap at an edge holds its one neighbour's value; a stretch with nothing measured is zero.
     """
     borders = np.cumsum(np.r_[0, lengths])
-    row, start, stop = Runs.from_mask(missing).cut(borders)
-    known = ~np.isin([start, stop], borders)
+    runs = missing if isinstance(missing, Runs) else Runs.from_mask(missing)
+    row, start, stop = pieces = runs.cut(borders)
+    sides, length = np.array([start, stop]), pieces.length
     ends = data[row, np.clip([start - 1, stop], 0, data.shape[1] - 1)]
-    left, slope = _line(np.where(known, ends, np.nan), stop - start)
-    steps = expand(np.ones_like(start), stop - start)
-    data[missing] = left.repeat(stop - start) + slope.repeat(stop - start) * steps
+    ends[borders[borders.searchsorted(sides)] == sides] = np.nan
+    left, slope = _line(ends, length)
+    values = left.repeat(length) + slope.repeat(length) * expand(np.ones_like(start), length)
+    data.put(pieces.places(data.shape[1]), values)
 
 
 def bridge_track(track: Track, runs: Runs) -> None:

@@ -100,7 +100,7 @@ class FixedSum:
         weights = np.zeros((len(self.targets), len(data)))
         others = np.delete(np.arange(len(data)), self.donors)
         weights[:, self.donors], held, data[others] = self.weights, data[others], 0
-        predicted, data[others] = weights @ data, held
+        predicted, data[others] = (data.T @ weights.T).T, held  # BLAS is faster this way round
         return predicted
 
     def draw(self, n_times: int, sources: Sources, rng: np.random.Generator) -> np.ndarray:

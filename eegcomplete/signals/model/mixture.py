@@ -149,12 +149,13 @@ class _Terms:
     def climb(self, target: np.ndarray, n_iter: int) -> None:
         """Multiply each variance by a power of ``tr(P S P K) / tr(P K)``, with ``P = inv(C)``."""
         count = target.shape[1]
-        atoms, kernels = self.atoms[:count], self.kernels[..., :count, :count]
+        atoms, kernels = self.atoms[:count].astype(np.float32), self.kernels[..., :count, :count]
         for _ in range(n_iter):
             inverse = np.linalg.inv(self.covariance(count))
             pair = np.array([inverse @ target @ inverse, inverse])
             whole = np.einsum("pbij,bkij->pbk", pair, kernels)
-            single = np.array([np.einsum("bim,im->bm", half @ atoms, atoms) for half in pair])
+            halves = pair.astype(np.float32)
+            single = np.array([np.einsum("bim,im->bm", half @ atoms, atoms) for half in halves])
             self.sizes = self.sizes * _ratio(whole) ** _PACE[0]
             self.powers = self.powers * _ratio(single) ** _PACE[1]
             self.noise = self.noise * _ratio(diagonals(pair)) ** _PACE[2]

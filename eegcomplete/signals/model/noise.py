@@ -70,7 +70,7 @@ class SensorNoise:
         released = (1 - empty / n_channels) ** 2 * self.null @ self.null.T
         return np.linalg.inv(self.covariance + released + _FLOOR * np.eye(n_channels))
 
-    @property
+    @cached_property
     def typical(self) -> np.ndarray:
         """The median channel's variance in each channel's unit; its own, if that is smaller."""
         return np.minimum(np.median(self.scale) / self.scale, 1) ** 2

@@ -17,12 +17,13 @@ _CHUNK = 1 << 18
 
 def window_weights(windows: np.ndarray) -> np.ndarray:
     """Return Student-t weights, which bound what one transient can add to a covariance."""
-
-    def powers(row: np.ndarray) -> np.ndarray:
-        centred, steps = row - row.mean(1, keepdims=True), np.diff(row)
-        return np.array([np.einsum("wt,wt->w", part, part) for part in (centred, steps)])
-
-    power = np.array([powers(row) for row in windows])
+    n_channels, count, length = windows.shape
+    power, step = np.empty((n_channels, 2, count)), max(_CHUNK // 2 // (count * length), 1)
+    for first in range(0, n_channels, step):
+        rows = windows[first : first + step]
+        means = rows @ np.full((length, 1), 1 / length)
+        for kind, part in enumerate((rows - means, np.diff(rows))):
+            power[first : first + step, kind] = np.einsum("cwt,cwt->cw", part, part)
     typical = np.maximum(np.median(power, axis=2), 1e-12 * power.mean(2))[..., None]
     load = np.divide(power, typical, out=np.ones_like(power), where=typical > 0).mean((0, 1))
     return 5 / (4 + load / (np.median(load) or 1))
@@ -77,7 +78,8 @@ def scored_energy(data: np.ndarray, sfreq: float) -> np.ndarray:
 def detrended(windows: np.ndarray) -> np.ndarray:
     """Return the windows less their straight lines."""
     lines = _straight_lines(windows.shape[-1])
-    return windows - windows @ lines @ lines.T
+    trend = (windows @ lines).reshape(-1, lines.shape[1]) @ lines.T
+    return np.subtract(windows, trend.reshape(windows.shape), out=trend.reshape(windows.shape))
 
 
 def trend_covariance(windows: np.ndarray, weights: np.ndarray) -> np.ndarray:
@@ -90,8 +92,9 @@ def trend_covariance(windows: np.ndarray, weights: np.ndarray) -> np.ndarray:
 def window_power(windows: np.ndarray) -> np.ndarray:
     """Return the mean square along the last axis, about a straight line."""
     length = windows.shape[-1]
-    trend = np.sum((windows @ _straight_lines(length)) ** 2, axis=-1)
-    return (np.einsum("...t,...t->...", windows, windows) - trend).clip(0) / length
+    parts = windows, windows @ _straight_lines(length)
+    total, trend = (np.einsum("...t,...t->...", part, part) for part in parts)
+    return (total - trend).clip(0) / length
 
 
 @lru_cache(maxsize=8)
