@@ -30,6 +30,8 @@ from .threads import both, each, own_threads
 from .track import Track
 
 SECONDS = 240.0  # the most that is learned from
+_PER_64 = 120.0  # seconds that are learned from in any case, for each 64 channels
+_CHEAP = 1 << 20  # values, likewise
 _GLANCE = 30.0  # seconds that show the rank and the suspects, where nothing is to be filled
 _AMPLE = 60.0  # seconds; a shorter recording also learns from the model that it is given
 
@@ -66,6 +68,12 @@ def learn(tracks: Sequence[Track], settings: Settings) -> tuple[SignalModel, np.
             )
         rng = np.random.default_rng(settings.random_state)
         return fit(sample, tracks[0].take(rows), rng, evoked=False), rows
+
+
+def _worth_learning(track: Track) -> float:
+    """Return the seconds beyond which learning costs more than filling, to gain 1% in error."""
+    ample = _PER_64 * max(track.n_channels / 64, 1)
+    return max(ample, max(track.n_times / 3, _CHEAP / max(track.n_channels, 1)) / track.sfreq)
 
 
 def fill_track(
@@ -119,7 +127,7 @@ class _Job:
         live = track.take(np.flatnonzero(known_channels(track)))
         seconds = SECONDS if live.missing else SECONDS / 2 if track.missing else _GLANCE
         avoid = track.avoid | live.long_gaps(settings.max_gap)
-        known, sample = sample_of([replace(track, avoid=avoid)], seconds)
+        known, sample = sample_of([replace(track, avoid=avoid)], seconds, _worth_learning(live))
         live = track.take(known)
         return cls(track, settings, progress, known, live, live.long_gaps(settings.max_gap), sample)
 

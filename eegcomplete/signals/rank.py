@@ -89,9 +89,10 @@ def estimate_rank(
     if not first.runs:
         return rank, False
     error = np.average(first.variance / rms[first.runs.channel] ** 2, weights=first.runs.length)
-    white = min(noise, _unshared(np.diff(windows)) / 2)
-    allowed = max(_MARGIN * white, min(error, _UNEXPLAINED))
-    return rank, _leaves_under(allowed, values, ~grid.fold(unknown, True))
+    left = _left_by_low_rank(values, ~grid.fold(unknown, True))
+    if left < min(error, _UNEXPLAINED):
+        return rank, True
+    return rank, left < _MARGIN * noise and left < _MARGIN * _unshared(np.diff(windows)) / 2
 
 
 def _unshared(windows: np.ndarray) -> float:
@@ -112,15 +113,15 @@ def _unshared(windows: np.ndarray) -> float:
     return float(harmonic * np.median(energy) / energy.mean())
 
 
-def _leaves_under(variance: float, values: np.ndarray, known: np.ndarray) -> bool:
-    """Tell whether a few segments span the others, to within this variance of what is `known`."""
+def _left_by_low_rank(values: np.ndarray, known: np.ndarray) -> float:
+    """Return the variance that a few segments leave of what is `known`; inf if that is much."""
     rng, known = np.random.default_rng(0), known.reshape(-1, known.shape[2])
     rows = rng.permutation(np.flatnonzero(known.any(1)))[:_FIBRES]
     known = known[rows]
     rank = (min(int(0.4 * known.sum() / max(len(rows), 1)), 16, len(rows) // 4),) * 2
     if not rank[0]:
-        return False
+        return np.inf
     seen = Dense(np.where(known, values.reshape(-1, known.shape[1])[rows], 0), known)
     loss = descend(grow(Tucker.empty(known.shape), seen, rank, rng), seen, 20, 0.05)[1].loss[-1]
     share = loss**2 / (1 - Tucker.n_free(known.shape, rank) / seen.count)
-    return bool(share < _UNEXPLAINED and share * seen.energy / seen.count < variance)
+    return float(share * seen.energy / seen.count) if share < _UNEXPLAINED else np.inf

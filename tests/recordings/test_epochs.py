@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from eegcomplete import repair
+from eegcomplete import datasets, repair
 
 
 def overwrite(epochs, where, value):
@@ -103,3 +103,13 @@ def test_epochs_from_a_file(epochs, tmp_path):
 def test_no_epochs_at_all(epochs):
     with pytest.raises(ValueError, match="no epochs left"):
         repair(epochs.drop(range(20)))
+
+
+def test_components_that_ica_removed_make_lost_epochs_nearly_exact():
+    epochs = datasets.simulate_epochs(100, n_channels=32, sfreq=128.0)
+    data = epochs.get_data()
+    axes = np.linalg.svd(np.hstack(data), full_matrices=False)[0][:, :16]
+    epochs = mne.EpochsArray(axes @ axes.T @ data, epochs.info)
+    lost = np.random.default_rng(0).random((100, 32)) < 0.1
+    error = (repair(epochs, missing=lost)[0].get_data() - epochs.get_data())[lost]
+    assert error.std() < 0.01 * data.std()

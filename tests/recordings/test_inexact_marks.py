@@ -163,14 +163,15 @@ def test_a_packet_inside_an_unmarked_artefact_cuts_no_notch(prepared, name):
     assert np.abs(case.filled - case.data)[3].max() < 4 * SIZE
 
 
-def test_drifting_data_get_no_step_beside_a_burst(plain):
+@pytest.mark.parametrize(("slope", "height", "end"), [(4, 6, 3800), (8, 9, 5000)])
+def test_drifting_data_get_no_step_beside_a_burst(plain, slope, height, end):
     rng = np.random.default_rng(0)
     drift = 0.2 * SIZE * rng.standard_normal(plain.true.shape).cumsum(1)
-    drift += 4 * SIZE * rng.normal(size=(24, 1)) * plain.times
-    drift[plain.row] += 6 * SIZE * np.exp(-(((plain.times - 17.5) / 0.8) ** 2))
+    drift += slope * SIZE * rng.normal(size=(24, 1)) * plain.times
+    drift[plain.row] += height * SIZE * np.exp(-(((plain.times - 17.5) / 0.8) ** 2))
     plain.true += drift
     plain.data += drift
-    plain.data[plain.row, GAP.stop : 3800] += 4 * noise(400)
+    plain.data[plain.row, GAP.stop : end] += 4 * noise(end - GAP.stop)
     plain.run()
     assert abs((plain.filled - plain.true)[plain.row, GAP.stop - 20 : GAP.stop].mean()) < 2 * SIZE
 

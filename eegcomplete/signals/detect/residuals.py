@@ -14,7 +14,6 @@ from functools import lru_cache
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
-from scipy.ndimage import binary_opening
 
 from ..model.gaussian import leave_one_out
 from ..model.noise import SensorNoise
@@ -30,6 +29,7 @@ WINDOW = 0.5  # seconds
 # The second set holds for each window of a fault that lasts.
 CERTAIN = ((16.0, 0.4, 0.3), (5.0, 1.0, 0.3))  # for what informs a fill: hiding has its cost
 SENSITIVE = ((8.0, 0.4, 0.05), (4.0, 0.5, 0.3))  # for candidates that are looked at again
+_APART = 1.5  # times the other channels' ratio, from which a channel is tried as the faulty one
 _LONG = 12  # such windows in a row, about 3 s
 _TAIL = (3.0, 0.1, 0.05)  # the same, for a window that adjoins a faulty one
 _SLOPE = 1.0  # or the energy of its slope alone, as in the slow end of a pop
@@ -39,9 +39,11 @@ _GAIN = 4.0  # the most by which a shared event is larger in one channel than pr
 _ABSURD = 100.0  # times a channel's usual energy, which no blink leaves unexplained
 _LOUD = 4.0  # times a channel's usual energy
 _REACH = 0.3  # seconds beside a gap that no whole window may cover
+_BRIEF = 2.0  # seconds in a stretch whose remainder beside a fault is not worth a solve
 _SUDDEN = 12.0  # standard deviations of an innovation
 _ROUGHEST = 30.0  # the most by which the innovations nearby may raise that variance
 _SUDDEN_IN_ALL = 3.0  # the same for the RMS over channels, at an edge that they share
+_CACHE = 1 << 17  # values transformed at once
 
 Limits = Sequence[tuple[float, float, float]]
 
@@ -75,9 +77,13 @@ class Windows:
 
         The cosines are (windows, channels, frequencies); their squares sum to a mean square.
         """
-        scaled = np.divide(data, scale[:, None], out=np.empty(data.shape, np.float32))
-        parts = sliding_window_view(scaled, self.length, axis=1).swapaxes(0, 1)[self.starts]
-        found = self.transform(parts.reshape(-1, self.length)).reshape(*parts.shape[:2], -1)
+        scaled = np.multiply(data, 1 / scale[:, None], out=np.empty(data.shape, np.float32))
+        parts = sliding_window_view(scaled, self.length, axis=1).swapaxes(0, 1)
+        basis, step = _basis(self.length, self.sfreq), max(_CACHE // parts[0].size, 1)
+        found = np.empty((len(self.starts), len(data), basis.shape[1]), np.float32)
+        for first in range(0, len(found), step):
+            some = parts[self.starts[first : first + step]].reshape(-1, self.length)
+            np.matmul(some, basis, out=found[first : first + step].reshape(len(some), -1))
         return found[..., 0] * scale, found[..., 1:]
 
     def transform(self, parts: np.ndarray) -> np.ndarray:
@@ -100,8 +106,10 @@ class Windows:
     def mean_over(self, values: np.ndarray, pieces: Pieces) -> np.ndarray:
         """Return the mean of (windows, channels) values over the windows that each piece meets."""
         channel, (first, last) = pieces.channel, self.overlapping(pieces.start, pieces.stop)
-        sums = np.pad(values, [(1, 0), (0, 0)]).cumsum(0)
-        return (sums[last, channel] - sums[first, channel]) / (last - first)
+        met = values[expand(first, last - first), channel.repeat(last - first)]
+        return np.add.reduceat(met, np.cumsum(last - first) - (last - first), dtype=float) / (
+            last - first
+        )
 
     def samples(self, mask: np.ndarray) -> Runs:
         """Return the samples of the windows in a (windows, channels) mask."""
@@ -164,50 +172,47 @@ def screen(
     worst channel is hidden, and the others are judged again without it, up to a quarter of all.
     Where all residuals grow together it is the EEG that has changed, and the limit grows too.
     """
-    scores, power = noise.precision.astype(np.float32) @ cosines, _energy(cosines)
+    scores, power = noise.precision.astype(np.float32) @ cosines, energy_of(cosines)
     residual, variance = leave_one_out(noise.precision, scores, lost)
-    energy, faulty = _energy(residual), np.zeros_like(lost)
-    own = unshared(cosines, residual)
+    energy, faulty = energy_of(residual), np.zeros_like(lost)
+    own, expected = _unshared(power, energy, cosines, residual), noise.expected(variance)
 
     def condition(some: np.ndarray) -> None:
-        hidden = lost[some] | faulty[some]
-        residual[some], variance[some] = leave_one_out(noise.precision, scores[some], hidden)
-        energy[some] = _energy(residual[some])
-        own[some] = unshared(cosines[some], residual[some])
+        left, given = leave_one_out(noise.precision, scores[some], lost[some] | faulty[some])
+        residual[some], variance[some], expected[some] = left, given, noise.expected(given)
+        energy[some] = energy_of(left)
+        own[some] = _unshared(power[some], energy[some], cosines[some], left)
 
-    def exceeds(limits: Limits, some: np.ndarray | slice, gain: float = np.inf) -> np.ndarray:
-        ratio = energy[some] / noise.expected(variance[some])
-        common = masked_median(ratio, ~(lost[some] | faulty[some]))[:, None]
-        return ~lost[some] & np.any(
-            [
-                (ratio > np.maximum(unusual, min(gain, unusual) * common))
-                & (energy[some] > large * noise.typical)
-                & ((own[some] > unexplained * power[some]) | (energy[some] > _ABSURD))
-                for unusual, large, unexplained in limits
-            ],
-            axis=0,
-        )
+    def exceeds(limits: Limits, some: np.ndarray | slice, least: np.ndarray) -> np.ndarray:
+        size, result = energy[some], np.zeros(lost[some].shape, bool)
+        ratio, absurd = size / expected[some], size > _ABSURD
+        for unusual, large, unexplained in limits:
+            odd = (ratio > np.maximum(unusual, least)) & (size > large * noise.typical)
+            result |= odd & ((own[some] > unexplained * power[some]) | absurd)
+        return result & ~lost[some]
+
+    def common(some: np.ndarray | slice) -> np.ndarray:
+        return masked_median(energy[some] / expected[some], ~(lost[some] | faulty[some]))[:, None]
 
     active = np.arange(len(lost))
     for _ in range(max(lost.shape[1] // 4, 1)):
-        odd = exceeds(limits, active, gain=1.5) & ~faulty[active]
+        odd = exceeds(limits, active, _APART * common(active)) & ~faulty[active]
         active, odd = active[odd.any(1)], odd[odd.any(1)]
         if not len(active):
             break
         faulty[active, np.argmax(odd * energy[active] / variance[active], axis=1)] = True
         condition(active)
-    tried, everywhere = faulty.copy(), slice(None)
-    lasting = binary_opening(faulty & exceeds(limits[1:], everywhere), np.ones((_LONG, 1)))
-    certain = lasting | (faulty & exceeds(limits[:1], everywhere))
-    common = masked_median(energy / noise.expected(variance), ~(lost | tried))
-    slope = np.sum(residual[..., :1] ** 2, axis=2) / noise.expected(variance)
-    settling = ~lost & (slope > _SLOPE * common.clip(1)[:, None])
-    faulty[:] = _connected(certain, settling | exceeds([_TAIL], everywhere), windows.first)
-    upheaval = np.maximum(common, masked_median(power, ~lost)) > UPHEAVAL
+    tried, usual = faulty.copy(), common(slice(None))
+    sudden, lasts, tail = (exceeds([one], slice(None), one[0] * usual) for one in (*limits, _TAIL))
+    long = Runs.from_mask((faulty & lasts).T)
+    certain = long[long.length >= _LONG].to_mask(lost.shape[1], 0, len(lost)).T | (faulty & sudden)
+    settling = ~lost & (energy_of(residual[..., :1]) > _SLOPE * usual.clip(1) * expected)
+    faulty[:] = _connected(certain, settling | tail, windows.first)
+    upheaval = np.maximum(usual[:, 0], masked_median(power, ~lost)) > UPHEAVAL
     faulty[upheaval] = ~lost[upheaval]
     condition(np.flatnonzero((faulty != tried).any(1)))
-    ratio = energy / noise.expected(variance)
-    return Screen(windows, lost, faulty, cosines - residual, power, energy, variance, ratio)
+    ratio, predicted = energy / expected, np.subtract(cosines, residual, out=residual)
+    return Screen(windows, lost, faulty, predicted, power, energy, variance, ratio)
 
 
 def vouched(noise: SensorNoise, found: Screen, cosines: np.ndarray) -> Screen:
@@ -218,7 +223,7 @@ def vouched(noise: SensorNoise, found: Screen, cosines: np.ndarray) -> Screen:
     """
     some, faulty = np.flatnonzero(found.faulty.any(1) & found.believed.any(1)), found.faulty.copy()
     residual = leave_one_out(noise.exact, noise.exact @ cosines[some], found.lost[some])[0]
-    faulty[some] &= _energy(residual) > _VOUCHED * found.energy[some]
+    faulty[some] &= energy_of(residual) > _VOUCHED * found.energy[some]
     return replace(found, faulty=faulty)
 
 
@@ -229,20 +234,28 @@ def unshared(cosines: np.ndarray, residual: np.ndarray) -> np.ndarray:
     The gain ``g`` may therefore rise from 1 to the size of ``p``, in units of the usual RMS.
     Where ``p`` is loud and ``x`` is not, the event is another channel's, and nothing is left.
     """
-    power = _energy(cosines)
+    return _unshared(energy_of(cosines), energy_of(residual), cosines, residual)
+
+
+def _unshared(
+    power: np.ndarray, energy: np.ndarray, cosines: np.ndarray, residual: np.ndarray
+) -> np.ndarray:
     shared = power - np.einsum("...f,...f->...", cosines, residual)
-    predicted = (2 * shared - power + _energy(residual)).clip(1e-12)
+    predicted = (2 * shared - power + energy).clip(1e-12)
     gain = np.clip(shared / predicted, 1, np.sqrt(predicted).clip(1, _GAIN))
     left = power - 2 * gain * shared + gain**2 * predicted
     return np.where(predicted > np.maximum(2 * power, _LOUD), 0, left)
 
 
-def _energy(cosines: np.ndarray) -> np.ndarray:
+def energy_of(cosines: np.ndarray) -> np.ndarray:
+    """Return the sum of squares over the last axis."""
     return np.einsum("...f,...f->...", cosines, cosines).astype(float)
 
 
 def _connected(certain: np.ndarray, likely: np.ndarray, borders: np.ndarray) -> np.ndarray:
     """Threshold with hysteresis: keep the runs of likely windows that hold a certain one."""
+    if not certain.any():
+        return certain
     either = (certain | likely).T
     opens = either.copy()
     opens[:, 1:] &= ~either[:, :-1]
@@ -252,7 +265,10 @@ def _connected(certain: np.ndarray, likely: np.ndarray, borders: np.ndarray) -> 
 
 
 def distrusted(found: Screen, unknown: Runs, lengths: np.ndarray) -> Runs:
-    """Return the samples of the faulty windows, and those left between them and a gap."""
+    """Return the samples of the faulty windows, and those left between them and a gap.
+
+    In a brief stretch, such as an epoch, a channel that is mostly faulty is so throughout.
+    """
     faults = found.windows.samples(found.faulty)
     if not faults:
         return faults
@@ -260,7 +276,13 @@ def distrusted(found: Screen, unknown: Runs, lengths: np.ndarray) -> Runs:
     row, start, stop = (everything - faults - unknown).cut(np.cumsum(lengths))
     beside = (faults.locate(row, start - 1) >= 0) | (faults.locate(row, stop) >= 0)
     beside &= stop - start < _REACH * found.windows.sfreq
-    return faults | Runs.of(row[beside], start[beside], stop[beside])
+    faults |= Runs.of(row[beside], start[beside], stop[beside])
+    brief = lengths <= _BRIEF * found.windows.sfreq
+    stop, rows = np.cumsum(lengths)[brief], np.unique(faults.channel)
+    start = stop - lengths[brief]
+    faulty, lost = (runs.take(rows).count_in(len(rows), start, stop) for runs in (faults, unknown))
+    row, stretch = np.nonzero((2 * faulty >= stop - start) & (lost == 0))
+    return faults | Runs.of(rows[row], start[stretch], stop[stretch])
 
 
 def unexamined(found: Screen, missing: Runs, lengths: np.ndarray) -> Runs:
@@ -319,10 +341,16 @@ def _sudden(
     number of measured samples at each edge.
     """
     order = filters.shape[1] - 1
-    places = (rows * data.shape[1] + at)[:, None] + away * np.arange(2 * reach + order)
-    lagged = sliding_window_view(data.take(places, mode="clip"), order + 1, axis=1)
+    size, flat = 2 * reach + order, data.ravel()
+    first = rows * data.shape[1] + at - (size - 1) * (away < 0)
+    whole = (first >= 0) & (first + size <= len(flat))
+    near = np.empty((len(first), size))
+    near[~whole] = flat.take(first[~whole, None] + np.arange(size), mode="clip")
+    near[whole] = sliding_window_view(flat, size)[first[whole]] if whole.any() else 0
+    lagged = sliding_window_view(near, 2 * reach, axis=1)
+    innovations = (filters[rows, None, ::away] @ lagged)[:, 0, ::away]
     valid = np.arange(2 * reach) < room[:, None] - order
-    squares = np.einsum("etk,ek->et", lagged, filters[rows]) ** 2 * valid
+    squares = innovations**2 * valid
     # The median of a squared standard normal is 0.455.
     some = np.s_[:, :: max(reach // 32, 1)]
     nearby = masked_median(squares[some], valid[some]) / 0.455

@@ -5,10 +5,11 @@ from __future__ import annotations
 from dataclasses import replace
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from scipy.ndimage import uniform_filter1d
 
 from ..blocks import Block
-from ..detect.residuals import Examined, Screen, Windows, unshared
+from ..detect.residuals import Examined, Screen, Windows, energy_of, unshared
 from ..model.fit import SignalModel
 from ..model.gaussian import conditional_mean
 from ..model.noise import SensorNoise
@@ -40,7 +41,7 @@ def tame_packets(model: SignalModel, examined: Examined, data: np.ndarray, block
     beyond = values - values.clip(*np.sort(ends, axis=0).repeat(pieces.length, axis=1))
     far = Runs.of(*pieces.select(overshoots(model, examined.screen, pieces, beyond)[1]))
     if far := far & examined.unknown:
-        bridge(data, far.to_mask(len(data), 0, data.shape[1]), block.lengths)
+        bridge(data, far, block.lengths)
     return far
 
 
@@ -71,6 +72,7 @@ def _departs(
     windows, departs = found.windows, np.zeros_like(found.lost)
     _, row = where = np.nonzero(found.lost)
     cosines, parts = _cosines(noise, windows, data, where)
+    predicted = found.predicted[where]
     expected = (noise.expected(found.variance) * inflation)[where]
     limit = np.maximum(_DEPARTURE[0] * expected, _DEPARTURE[1] * noise.typical[row])
     # The screen saw straight lines over packets, which strong mains makes far from the fill.
@@ -78,9 +80,9 @@ def _departs(
     bridged = packets.count_in(1, starts, starts + windows.length)[0] / windows.length
     limit += 2 * bridged * (model.level.spread / noise.scale)[row] ** 2
     # The first cosine is the slope by which a fill joins two levels.
-    departs[where] = unshared(cosines[:, 1:], (cosines - found.predicted[where])[:, 1:]) > limit
+    departs[where] = unshared(cosines[:, 1:], (cosines - predicted)[:, 1:]) > limit
     # A spike of one sample has little energy in the band.
-    loudness = np.sum(np.square([found.predicted[where], cosines]), axis=2).max(0).clip(1)
+    loudness = np.maximum(energy_of(predicted), energy_of(cosines)).clip(1)
     peaks = np.abs(detrended(parts)).max(1, initial=0)
     departs[where] |= peaks > _OVERSHOOT * model.level.spread[row] * np.sqrt(loudness)
     return departs
@@ -136,7 +138,7 @@ def _cosines(
     noise: SensorNoise, windows: Windows, data: np.ndarray, where: tuple[np.ndarray, ...]
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return the cosines and the samples of some (window, channel) pairs."""
-    parts = data[where[1][:, None], windows.starts[where[0], None] + np.arange(windows.length)]
+    parts = sliding_window_view(data, windows.length, axis=1)[where[1], windows.starts[where[0]]]
     return windows.transform(parts)[:, 1:] / noise.scale[where[1], None], parts
 
 

@@ -11,11 +11,12 @@ from ..detect.residuals import Examined, examine
 from ..model.fit import SignalModel
 from ..model.level import Beside, jumps
 from ..outcome import Estimator, Settings
-from ..runs import Pieces, Runs
+from ..runs import Pieces, Runs, expand
 from . import check, continuity
 from .bridge import bridge, distances_to
+from .posterior import Posterior
 from .result import Fill
-from .solver import TOLERANCE, Solver
+from .solver import TOLERANCE
 from .variance import local_inflation, posterior_variance
 
 _DRAWS = 32  # behind each sample's standard deviation
@@ -52,7 +53,7 @@ def believe(
     """Hide the samples that the model cannot believe, and take out the level of the rest."""
     level = model.level.mean_at(block.times)
     data, runs = data - level, Runs.from_mask(missing)
-    bridge(data, missing, block.lengths)
+    bridge(data, runs, block.lengths)
     examined = examine(model.noise, data, runs, block.lengths, model.sources.sfreq)
     unknown = examined.unknown.to_mask(len(data), 0, data.shape[1])
     if (course := jumps(examined, model.noise.swing, missing, block)) is not None:
@@ -62,7 +63,7 @@ def believe(
     if model.level.per_stretch:
         offsets = model.level.offsets(model.noise, examined, data, missing, block, beside)
         data, level = (data, level) if offsets is None else (data - offsets, level + offsets)
-    bridge(data, unknown, block.lengths)
+    bridge(data, examined.unknown, block.lengths)
     return Believed(data, unknown, np.broadcast_to(level, data.shape), examined)
 
 
@@ -108,14 +109,14 @@ def fill(
     rng = np.random.default_rng([settings.random_state, block.spans[0, 1]])
     believed = believe(model, data, missing, block, beside)
     mean, places, length = believed.data, pieces.places(data.shape[1]), pieces.length
-    line, solver = mean.take(places), Solver(sources, believed.unknown, block.lengths)
+    line, solver = mean.take(places), Posterior(sources, believed.unknown, block.lengths)
     history = solver.fill(mean)
     tamed = check.tame_packets(model, believed.examined, mean, block)
 
     found = believed.examined.screen
     inflation, long = local_inflation(model.noise, found), length > found.windows.brief
     examined, failed = check.solve_again(model, believed.examined, mean, block, inflation)
-    within = continuity.inside_a_fault(examined, pieces)
+    within = continuity.inside_a_fault(examined, pieces, block)
     posterior = posterior_variance(sources, examined, pieces, within, rng.spawn(1)[0])
     # Only part of a brief gap's error is its channel's own.
     variance = posterior * found.windows.mean_over(inflation, pieces) ** np.where(long, 1, 0.5)
@@ -138,7 +139,7 @@ def fill(
     values = np.where(bridged.repeat(length), line, values)
     variance = np.where(bridged, flat, variance)
 
-    row, column = np.divmod(places, data.shape[1])
+    row, column = pieces.channel.repeat(length), expand(pieces.start, length)
     values += believed.level[row, column]
     gain, std = np.sqrt(variance / posterior).repeat(length), None
     if settings.fill == "draw":

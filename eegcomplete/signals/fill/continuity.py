@@ -19,6 +19,8 @@ from .bridge import bridge
 from .solver import Solver
 from .variance import crowded
 
+_SWING = 1.5  # seconds in which a level wanders by `SensorNoise.swing`
+
 
 @dataclass(frozen=True, eq=False)
 class Carried:
@@ -32,7 +34,7 @@ class Carried:
     roughness: np.ndarray
 
 
-def inside_a_fault(examined: Examined, pieces: Pieces) -> np.ndarray:
+def inside_a_fault(examined: Examined, pieces: Pieces, block: Block) -> np.ndarray:
     """Tell which pieces adjoin a fault of their own channel that may go on through them.
 
     A brief mark on a few channels alone is no such piece: it is the fault's own mark, too short.
@@ -41,7 +43,8 @@ def inside_a_fault(examined: Examined, pieces: Pieces) -> np.ndarray:
     gaps, n_channels = examined.unknown - examined.faults, examined.means.shape[1]
     unrelated = mostly_lost(gaps, n_channels).locate(0, start) >= 0
     unrelated |= crowded(gaps, brief)[gaps.locate(channel, start)]
-    adjoins = np.any(examined.faults.locate(channel, [start - 1, stop]) >= 0, axis=0)
+    beside = examined.faults.locate(channel, [start - 1, stop]) >= 0
+    adjoins = np.any(beside & ~np.isin([start, stop], block.offsets), axis=0)
     return adjoins & (unrelated | (pieces.length > brief))
 
 
@@ -71,7 +74,9 @@ def carry(
     rough, usual = (np.median(np.diff(part[beside], 2) ** 2, axis=(0, 2)) for part in (fault, mean))
 
     long, ends = length > brief, fault[beside].mean(2)
-    ends *= long & (np.abs(ends) < 2 * (noise.swing - 2 * noise.scale)[pieces.channel])
+    hidden_for = examined.unknown.length[examined.unknown.locate(*pieces[:2])] / sources.sfreq
+    drift = (noise.swing - 2 * noise.scale)[pieces.channel] * np.sqrt(hidden_for / _SWING).clip(1)
+    ends *= long & (np.abs(ends) < 2 * drift)
     before, after = ends.repeat(length, axis=1)
     tilt = before + (after - before) * (expand(0 * length, length) + 0.5) / length.repeat(length)
 

@@ -27,6 +27,7 @@ WHITE = 1e-8  # flat: for frequencies that a low-pass or resampling has emptied
 _FAINT = 1e-3  # of the power density from 4 to 8 Hz, below which a band holds next to nothing
 _WORTH = 0.004  # the share of innovation variance that further taps must remove
 _INDEPENDENT = 40  # values that a second of EEG holds, roughly
+_SWEEPS = 8  # of the joint diagonalisation in each M step
 _CHUNK = 1 << 18  # values
 
 
@@ -96,7 +97,7 @@ def estimate(windows: np.ndarray, conditions: Conditions, start: Sources | None 
     if conditions.long:
         # A long fill draws on the bands that hold power. The others show mostly its own seams.
         weight *= density / (density + _FAINT * density[band == 2].max(initial=0))
-    unmixing = joint_diagonalise(blended, weight, first, 20 if start is None else 8)
+    unmixing = joint_diagonalise(blended, weight, first, _SWEEPS)
 
     order = max(1, round(min(0.3 * sfreq, 0.05 * sfreq + 125, 256, length / 3)))
     order = min(order, max(1, n_windows * length // 12))
@@ -138,16 +139,20 @@ def joint_diagonalise(
         shapes = covariances / diagonals(covariances).sum(1)[:, None, None]
         start = eigh(shapes[: len(shapes) // 2].sum(0), shapes.sum(0))[1].T
     identity = np.eye(len(start))
-    unmixing, rotated = start, _rotate(start, covariances)
+    # Once rotated, the matrices are well scaled, and single precision is enough.
+    rotated = _rotate(start, covariances)
+    size = np.sqrt(diagonals(rotated).mean(0))
+    unmixing, rotated = start / size[:, None], rotated / np.outer(size, size)
+    rotated = (rotated / diagonals(rotated).mean(1)[:, None, None]).astype(np.float32)
     for _ in range(n_iter):
-        power = diagonals(rotated)
+        power = diagonals(rotated).astype(float)
         scaled = weights[:, None] / power
-        gradient = np.einsum("bi,bij->ij", scaled, rotated) - identity
+        gradient = np.einsum("bi,bij->ij", scaled.astype(np.float32), rotated) - identity
         curvature = scaled.T @ power
         step = (gradient.T - gradient * curvature.T) / np.maximum(curvature * curvature.T - 1, 1e-4)
         for length in 0.5 ** np.arange(8):
             move = identity + length * step
-            moved = _rotate(move, rotated)
+            moved = _rotate(move.astype(np.float32), rotated)
             growth = np.log(np.abs(diagonals(moved)) / power).sum(1)
             gain = np.linalg.slogdet(move)[1] - weights @ growth / 2
             if gain > 0:

@@ -4,18 +4,19 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from scipy.fft import dct, idct
 
 from ..fill.bridge import bridge
-from ..fill.solver import Solver
+from ..fill.posterior import Posterior
 from ..runs import Runs
 from ..threads import each
 from ..track import Track
 from .components import Conditions, estimate
 from .fit_noise import fit_noise
-from .gaussian import OFTEN, regressions
+from .gaussian import conditional_mean
 from .level import Level
 from .noise import SensorNoise
 from .reference import projector, referenced
@@ -26,6 +27,8 @@ from .statistics import detrended, diagonals
 _AVERAGED = 0.01  # the RMS of the channels' sum, over one channel's, which is rounding
 _NEGLIGIBLE = 1e-4  # a lost share that straight bridges cover well enough
 _LIGHT = 0.05  # a lost share for which early rounds are not worth most of the sample
+_HEAVY, _SEVERE = 0.15, 0.35  # lost shares from which EM needs more rounds, and more again
+_SEAMLESS = 0.9  # the share of the losses that are whole windows
 _DRIFT = 4.0  # the variance of the epochs' levels over that within them, from which they drift
 _BATCH = 1 << 19  # values in one solve of the E step
 _ROUGH = 1e-2, 3e-3  # its tolerance for brief losses, and for long ones, which converge late
@@ -63,32 +66,24 @@ def fit(sample: Sample, track: Track, rng: np.random.Generator, *, evoked: bool)
             windows = np.tensordot(reference, windows, 1)
         return estimate(windows, conditions, start)
 
-    data, missing, lost = sample.data, sample.missing, sample.missing.mean(2)
+    data, missing, lost = sample.data, sample.missing, sample.lost
     spread, response = np.sqrt(sample.usual_power), np.zeros(data.shape[::2])
-    first, total = _first_stage(lost, data.shape[2] / track.sfreq), data.shape[1]
-    _start(data[:, :first], missing[:, :first], 0.0 if conditions.shrinkage > 0.3 else OFTEN)
+    stages = _schedule(sample, conditions)
+    first = sample.first_part(track.sfreq) if stages else data.shape[1]
+    _start(data[:, :first], missing[:, :first], noise)
     sources = m_step(data[:, :first])
-    share = lost[:, :first].mean()
-    heavy = int(share > 0.15) + int(share > 0.35)
-    # Windows, the most rounds, the change in entropy rate that ends them, and whether to draw.
-    stages = [(first, 2 if heavy else 5, 0.05, False), (first, 3 * heavy, 0.005, True)] * int(
-        share >= (_LIGHT if conditions.long and 2 * first > total else _NEGLIGIBLE)
-    )
-    final = [(total, 4 if heavy else 1, 0.001, True)] * int(lost.mean() >= _NEGLIGIBLE)
-    for number, (count, most, settled, draw) in enumerate(stages + final):
-        windows = data[:, :count]
-        for _ in range(most):
+    for stage in stages:
+        windows = data[:, : stage.windows]
+        for _ in range(stage.rounds):
             last = sources
-            own, tol = rng if draw else None, _ROUGH[conditions.long]
-            _e_step(referenced(last, reference), windows, missing[:, :count], own, tol)
-            if evoked and number == len(stages):
-                change = (
-                    _shared_response(last, reference @ windows.mean(1), response, lost) - response
-                )
-                windows -= change[:, None]
-                response += change
+            own, tol = rng if stage.draws else None, _ROUGH[conditions.long]
+            _e_step(referenced(last, reference), windows, missing[:, : stage.windows], own, tol)
+            if evoked and stage is stages[-1]:
+                shared = _shared_response(last, reference @ windows.mean(1), response, lost)
+                windows -= (shared - response)[:, None]
+                response = shared
             sources = m_step(windows, last)
-            if abs(last.entropy_rate - sources.entropy_rate) < settled:
+            if abs(last.entropy_rate - sources.entropy_rate) < stage.settled:
                 break
     mean = sample.level[:, None] + (response if response.any() else 0)
     drifts = np.median(sources.drift_variance / (spread**2).clip(1e-200)) > _DRIFT
@@ -106,29 +101,52 @@ def simulated(sources: Sources) -> SignalModel:
     return SignalModel(sources, level, fit_noise(sample, sources.sfreq, evoked=False)[0])
 
 
-def _first_stage(lost: np.ndarray, seconds: float) -> int:
-    """Return how many windows early rounds use: a quarter or half, if that shows every channel."""
-    n_channels, total = lost.shape
+class _Stage(NamedTuple):
+    """Up to ``rounds`` of EM on the first ``windows``; a smaller change in entropy rate ends it."""
+
+    windows: int
+    rounds: int
+    settled: float
+    draws: bool
+
+
+def _schedule(sample: Sample, conditions: Conditions) -> list[_Stage]:
+    """Return the stages of EM that the sample's losses call for; the last has all windows."""
+    lost, total, first = sample.lost, sample.data.shape[1], sample.first_part(conditions.sfreq)
     if lost.mean() < _NEGLIGIBLE:
-        return total
-    seen = np.cumsum(1 - lost, axis=1)
-    covered = (seen >= 0.15 * seen[:, -1:]).all(0).argmax() + 1
-    part = total // (2 if lost.mean() > 0.2 else 4)
-    return int(min(total, max(part, covered, max(15, n_channels / 2) / seconds)))
+        return []
+    share = lost[:, :first].mean()
+    if share > _HEAVY:
+        early = [
+            _Stage(first, 2, 0.05, False),
+            _Stage(first, 3 + 3 * int(share > _SEVERE), 0.005, True),
+        ]
+        return [*early, _Stage(total, 4, 0.001, True)]
+    if np.sum(lost == 1) > _SEAMLESS * lost.sum():
+        # Whole windows start near their mean, with no seams for early rounds to smooth away.
+        return [_Stage(total, 4, 0.1, True)]
+    if share < (_LIGHT if conditions.long and 2 * first > total else _NEGLIGIBLE):
+        # Sources that were learned from seams may be far too loud to draw from.
+        return [_Stage(total, 1, 0, False)]
+    return [_Stage(first, 5, 0.05, False), _Stage(total, 1, 0, True)]
 
 
-def _start(windows: np.ndarray, missing: np.ndarray, least: float) -> None:
-    """Replace the bridges over long losses by a regression, in channels that have many."""
-    n_channels, count, length = windows.shape
-    mask = missing.reshape(n_channels, -1)
+def _start(windows: np.ndarray, missing: np.ndarray, noise: SensorNoise) -> None:
+    """Replace the bridges over long losses by what the other channels predict at each instant."""
+    n_channels, _, length = windows.shape
+    some = np.flatnonzero((missing.sum(2) > length / 10).any(0))
+    part, mask = (array.take(some, 1).reshape(n_channels, -1) for array in (windows, missing))
     runs = Runs.from_mask(mask)
-    long = runs[runs.length > length / 10].to_mask(n_channels, 0, count * length)
-    if not (long.mean(1) > least).any():
+    if not (long := runs[runs.length > length / 10]):
         return
-    for row, guess in regressions(detrended(windows).reshape(mask.shape), long, least):
-        rest = windows[row].reshape(1, -1) - guess
-        bridge(rest, mask[[row]], np.full(count, length))
-        np.copyto(windows[row], (guess + rest).reshape(count, length), where=missing[row])
+    lost, shape = long.to_mask(n_channels, 0, mask.shape[1]), (n_channels, len(some), length)
+    precision = noise.precision / np.outer(noise.scale, noise.scale)
+    guess = conditional_mean(
+        precision, detrended(part.reshape(shape)).reshape(mask.shape).T, lost.T
+    ).T
+    rest = part - guess
+    bridge(rest, runs, np.full(len(some), length))
+    windows[:, some] = np.where(lost, guess + rest, part).reshape(shape)
 
 
 def _e_step(
@@ -148,7 +166,7 @@ def _e_step(
         batch, own = job
         mask = missing.take(batch, 1).reshape(n_channels, -1)
         data = windows.take(batch, 1).reshape(n_channels, -1)
-        Solver(sources, mask, np.full(len(batch), length)).fill(data, tol, own)
+        Posterior(sources, mask, np.full(len(batch), length)).fill(data, tol, own)
         windows[:, batch] = data.reshape(n_channels, -1, length)
 
     if len(damaged):

@@ -30,11 +30,13 @@ from .statistics import diagonals, masked_median, orthonormal
 
 _ROUNDS = 3
 _SETTLED = 0.002  # the share of the windows that change in a last round, unless many are lost
+_MANY = 300  # windows, of which every second one is enough, as they overlap by half
 _DEGREES = (4, 50)  # of freedom of the Student-t weights, before and after faults are hidden
 _WILD = 25.0  # times a channel's usual energy, which keeps a stretch out of the first round
 _QUIET = 0.2  # the quantile of a channel's windows that is sound even if it loosens early on
 _ORDER = 12  # of the innovation filters
 _VALUES = 1 << 20  # the most samples, over all channels, that they are fitted to
+_STRETCHES = 300  # clear of gaps on the median channel, which are enough for them
 _AVERAGED = 0.3  # the RMS of the channels' sum, over one channel's, in nearly averaged data
 _SPREAD = 2.5  # times their usual energy, from which the lost windows' residuals are no EEG
 
@@ -61,7 +63,7 @@ def fit_noise(
     missing, windows = Runs.from_mask(mask), Windows.over(lengths, sfreq)
     if evoked and len(lengths) >= 8:
         data = (sample.data - sample.response[:, None]).reshape(data.shape)
-        bridge(data, mask, lengths)
+        bridge(data, missing, lengths)
     unit = np.sqrt(np.median(sample.usual_power) or np.mean(data**2) or 1)
     means, cosines = windows.cosines(data, np.full(len(data), unit))
     lost = long_losses(windows, missing, len(data))
@@ -129,19 +131,24 @@ def _covariance(
 ) -> SensorNoise:
     """Return ``noise`` with the Student-t covariance of (windows, channels, cosines) ``filled``."""
     n_windows, n_channels, count = filled.shape
+    if n_windows > _MANY:
+        filled, hidden, cosines, lost, used = (
+            x[::2] for x in (filled, hidden, cosines, lost, used)
+        )
     load = np.einsum("wcf,wcf->w", filled, filled)
     degrees = _DEGREES[int(noise.usual.any())]
     weights = (
         (degrees + 1) / (degrees + load / (np.median(load) or 1)) * (1 - hidden.mean(1)) * used
     )
     weights /= weights.sum() or 1
-    flat = (filled * np.sqrt(weights, dtype=np.float32)[:, None, None]).swapaxes(0, 1)
-    flat = flat.reshape(n_channels, -1).astype(float)
-    gone = hidden.T.repeat(count, axis=1)
+    roots = np.sqrt(weights, dtype=np.float32)[:, None]
+    flat = np.multiply(filled.swapaxes(0, 1), roots, order="C").reshape(n_channels, -1)
     # Not at first: predictions from a donor that is noisy would vouch for its noise.
-    for row, predicted in regressions(flat, gone, OFTEN) if noise.usual.any() else ():
-        flat[row, gone[row]] = predicted[gone[row]]
-    covariance = flat @ flat.T
+    if noise.usual.any() and hidden.mean(0).max() > OFTEN:
+        gone = hidden.T.repeat(count, axis=1)
+        for row, predicted in regressions(flat.astype(float), gone, OFTEN):
+            flat[row, gone[row]] = predicted[gone[row]]
+    covariance = (flat @ flat.T).astype(float)
     # Predictions lack the channel's own noise, and few windows overstate every tie.
     own = noise.own if noise.usual.any() else np.full(n_channels, 0.1)
     few = n_channels / (n_channels + n_windows * count / 4)
@@ -165,19 +172,24 @@ def _innovation_filters(
     starts = np.linspace(0, data.shape[1] - size, count).astype(int)
     starts = starts[starts % lengths[0] + size <= lengths[0]]
     used = unknown.count_in(n_channels, (starts - 1).clip(0), starts + size + 1) == 0
-    lagged = data[:, starts[:, None] + np.arange(size)] / scale[:, None, None]
+    step = max(int(np.median(used.sum(1))) // _STRETCHES, 1)
+    starts, used = starts[::step], used[:, ::step]
+    lagged = data.take(np.arange(size)[:, None] + starts, axis=1)
     # Only differences count, so that a filter is blind to its channel's level.
-    lagged -= lagged.mean(2, keepdims=True)
+    lagged -= lagged.mean(1, keepdims=True)
+    lagged *= (used / scale[:, None])[:, None]
     enough, kept = used.sum(1) > 10 * size, used
+    filters, rows, some = np.empty((n_channels, size)), np.arange(n_channels), lagged
     for _ in range(3):
-        covariance = (lagged * kept[..., None]).swapaxes(1, 2) @ lagged
-        covariance /= kept.sum(1).clip(1)[:, None, None]
+        covariance = some @ some.swapaxes(1, 2) / kept[rows].sum(1).clip(1)[:, None, None]
         covariance += WHITE * np.eye(size) + 1
-        filters = np.linalg.solve(covariance, np.eye(size, 1)[None])[..., 0]
-        filters -= filters.mean(1, keepdims=True)
-        filters /= np.sqrt(filters[:, :1].clip(1e-30))
-        squares = np.einsum("cnk,ck->cn", lagged, filters) ** 2
-        kept = used & (squares < 50 * masked_median(squares, used)[:, None] + 1)
+        found = np.linalg.solve(covariance, np.eye(size, 1)[None])[..., 0]
+        found -= found.mean(1, keepdims=True)
+        filters[rows] = found / np.sqrt(found[:, :1].clip(1e-30))
+        squares = (filters[:, None] @ lagged)[:, 0] ** 2
+        last, kept = kept, used & (squares < 50 * masked_median(squares, used)[:, None] + 1)
+        rows = np.flatnonzero((kept != last).any(1))
+        some = lagged[rows] * kept[rows, None]
     return np.where(enough[:, None], filters / scale[:, None], 0)
 
 

@@ -23,20 +23,19 @@ _BATCH = 1 << 19  # values in the matrices of one batch
 def conditional_mean(precision: np.ndarray, values: np.ndarray, lost: np.ndarray) -> np.ndarray:
     """Return (items, channels) ``values`` with ``E[x_m | x_o]`` in the places ``lost``."""
     values = np.where(lost, 0, values)
-    for items, rows in _by_count(lost):
-        new = np.r_[True, np.diff(rows, axis=0).any(1)]
-        inverse = np.linalg.inv(precision[rows[new, :, None], rows[new, None]])
+    for items, rows in by_count(lost):
+        inverse, which = _inverses(precision, rows)
         pull = np.take_along_axis(values[items] @ precision, rows, 1)
-        values[items[:, None], rows] = -np.einsum("tij,tj->ti", inverse[new.cumsum() - 1], pull)
+        values[items[:, None], rows] = -np.einsum("tij,tj->ti", inverse[which], pull)
     return values
 
 
 def conditional_variance(precisions: np.ndarray, lost: np.ndarray) -> np.ndarray:
     """Return ``diag(inv(P_mm))``, summed over (bands, channels, channels), shaped like ``lost``."""
     variance = np.zeros(lost.shape)
-    for items, rows in _by_count(lost):
-        inverse = np.linalg.inv(precisions[:, rows[:, :, None], rows[:, None]])
-        variance[items[:, None], rows] = diagonals(inverse).sum(0)
+    for items, rows in by_count(lost):
+        inverse, which = _inverses(precisions, rows)
+        variance[items[:, None], rows] = diagonals(inverse).sum(0)[which]
     return variance
 
 
@@ -61,28 +60,39 @@ def leave_one_out(
     variance : ndarray, shape (items, channels)
     """
     residual, information = scores.copy(), np.tile(diagonals(precision), (len(lost), 1))
-    for items, rows in _by_count(lost):
-        ties, places = precision[rows], (items[:, None], rows)
-        inverse = np.linalg.inv(np.take_along_axis(ties, rows[:, None], 2))
-        own = inverse @ scores[places]
-        residual[items] -= ties.swapaxes(1, 2).astype(scores.dtype) @ own.astype(scores.dtype)
-        information[items] -= np.einsum("mkn,mkn->mn", ties, inverse @ ties)
-        information[places] = 1 / diagonals(inverse)
-        residual[places] = own * information[places][..., None]
+    for items, rows in by_count(lost):
+        (inverse, which), places = _inverses(precision, rows), (items[:, None], rows)
+        ties = precision[rows[which.searchsorted(np.arange(len(inverse)))]]
+        own = inverse.astype(scores.dtype)[which] @ scores[places]
+        residual[items] -= ties.astype(scores.dtype)[which].swapaxes(1, 2) @ own
+        information[items] -= np.einsum("mkn,mkn->mn", ties, inverse @ ties)[which]
+        information[places] = held = 1 / diagonals(inverse)[which]
+        residual[places] = own * held[..., None].astype(scores.dtype)
     variance = 1 / information
     residual *= variance[..., None].astype(scores.dtype)
     return residual, variance
 
 
-def _by_count(lost: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+def _inverses(precision: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return ``inv(P_mm)`` once for each run of equal sets ``rows``, and each item's run."""
+    new = np.ones(len(rows), bool)
+    new[1:] = (rows[1:] != rows[:-1]).any(1)
+    return np.linalg.inv(precision[..., rows[new, :, None], rows[new, None]]), new.cumsum() - 1
+
+
+def by_count(lost: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """Yield batches of items that have lost equally many channels, and those as (items, count)."""
     counts = lost.sum(1)
-    for count in np.unique(counts[counts > 0]):
-        members = np.flatnonzero(counts == count)
-        step = max(_BATCH // (count * lost.shape[1]), 1)
-        for first in range(0, len(members), step):
-            items = members[first : first + step]
-            yield items, np.nonzero(lost[items])[1].reshape(-1, count)
+    order = np.argsort(counts, kind="stable")
+    channels, item, place = np.nonzero(lost[order])[1], 0, 0
+    for count, number in enumerate(np.bincount(counts).tolist()):
+        if count and number:
+            items = order[item : item + number]
+            rows = channels[place : place + number * count].reshape(number, count)
+            step = max(_BATCH // (count * lost.shape[1]), 1)
+            for first in range(0, number, step):
+                yield items[first : first + step], rows[first : first + step]
+        item, place = item + number, place + number * count
 
 
 def regressions(data: np.ndarray, lost: np.ndarray, least: float) -> list[tuple[int, np.ndarray]]:

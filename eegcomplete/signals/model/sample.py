@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from ..fill.bridge import bridge
 from ..runs import Runs, expand
@@ -58,15 +59,28 @@ class Sample:
         return self.data.reshape(n_channels, -1), self.missing.reshape(n_channels, -1), lengths
 
     @cached_property
+    def lost(self) -> np.ndarray:
+        """The (channels, windows) share of the samples that are missing."""
+        return self.missing.sum(2, dtype=np.int32) / self.missing.shape[2]
+
+    def first_part(self, sfreq: float) -> int:
+        """Return the windows for early rounds: a quarter or half, if that shows every channel."""
+        n_channels, total, length = self.data.shape
+        seen = np.cumsum(1 - self.lost, axis=1)
+        covered = (seen >= 0.15 * seen[:, -1:]).all(0).argmax() + 1
+        part = total // (2 if self.lost.mean() > 0.2 else 4)
+        return int(min(total, max(part, covered, max(15, n_channels / 2) * sfreq / length)))
+
+    @cached_property
     def response(self) -> np.ndarray:
         """The (channels, times) mean over the windows' measured samples."""
-        return self.data.sum(1, where=~self.missing) / np.sum(~self.missing, axis=1).clip(1)
+        seen = ~self.missing
+        return np.einsum("cwt,cwt->ct", self.data, seen) / seen.sum(1, dtype=np.int32).clip(1)
 
     @cached_property
     def usual_power(self) -> np.ndarray:
         """Each channel's power in the median of its less damaged windows."""
-        lost = self.missing.mean(2)
-        seen = lost <= np.maximum(np.quantile(lost, 0.2, axis=1, keepdims=True), 0.2)
+        seen = self.lost <= np.maximum(np.quantile(self.lost, 0.2, axis=1, keepdims=True), 0.2)
         return masked_median(window_power(self.data), seen)
 
     @cached_property
@@ -114,8 +128,16 @@ class Sample:
         return axes.T[: np.flatnonzero(gone).max(initial=-1) + 1] / scale
 
 
-def sample_of(tracks: Sequence[Track], seconds: float) -> tuple[np.ndarray, Sample | None]:
-    """Return the channels that can be learned from runs of one cap, and a sample of them."""
+def sample_of(
+    tracks: Sequence[Track], seconds: float, most: float = np.inf
+) -> tuple[np.ndarray, Sample | None]:
+    """Return the channels that can be learned from runs of one cap, and a sample of them.
+
+    Above 250 Hz more samples say little more about the EEG, so fewer ``seconds`` are taken. The
+    sample is no longer than ``most`` seconds in any case.
+    """
+    sfreq = tracks[0].sfreq
+    seconds = min(seconds * float(np.clip(250 / sfreq, 0.25, 1)), most)
     rows = np.flatnonzero(np.any([known_channels(track) for track in tracks], axis=0))
     tracks = [track.take(rows) for track in tracks if len(rows) and window_length(track)]
     length = min(map(window_length, tracks), default=0)
@@ -161,18 +183,18 @@ def draw_sample(track: Track, seconds: float, length: int) -> Sample | None:
     usable = lost.min(0) < 1
     if not usable.any():
         return None
-    # Above 250 Hz more samples say little more about the EEG, so fewer seconds are taken.
-    wanted = seconds * max(min(track.sfreq, 250), track.sfreq / 4)
+    wanted = seconds * track.sfreq
     count = int(np.ceil(min(wanted, _MOST_VALUES / track.n_channels) / length))
     starts = starts[usable][_choose(lost[:, usable], count)]
     order, shape = np.argsort(starts), (track.n_channels, len(starts), length)
     data, missing = np.empty(shape), np.empty(shape, bool)
-    # Windows that follow each other are read together.
-    apart = np.diff(starts[order]) != length
+    # Windows that lie close are read together.
+    apart = np.diff(starts[order]) > 4 * length
     for some in np.split(order, np.flatnonzero(apart | (np.arange(len(apart)) % 32 == 31)) + 1):
-        span, shape = (starts[some[0]], starts[some[-1]] + length), (len(data), len(some), length)
-        data[:, some] = track.read(*span).reshape(shape)
-        missing[:, some] = track.unknown.to_mask(len(data), *span).reshape(shape)
+        low, high = starts[some[0]], starts[some[-1]] + length
+        parts = track.read(low, high), track.unknown.to_mask(len(data), low, high)
+        for windows, part in zip((data, missing), parts, strict=True):
+            windows[:, some] = sliding_window_view(part, length, axis=1)[:, starts[some] - low]
     if not track.epoch:
         # A mark that ends just outside a window may be too short. A gap of one sample at that
         # end has the samples beside it tested.
@@ -180,11 +202,11 @@ def draw_sample(track: Track, seconds: float, length: int) -> Sample | None:
         for end, first in ((0, (starts - reach).clip(0)), (-1, starts + length)):
             last = first + reach if end else starts
             missing[:, :, end] |= long.count_in(len(data), first, last) > 0
+    data[missing] = 0
     sums, counts = _level_sums(data, missing)
     # Joined recordings each have their own offsets; epochs share theirs.
     part = np.searchsorted([] if track.epoch else track.breaks, starts, "right")
     together = part[:, None] == part
-    data[missing] = 0
     data -= (sums @ together / (counts @ together).clip(1e-9))[..., None]
     flat = data.reshape(len(data), -1)
     bridge(flat, missing.reshape(flat.shape), np.full(len(starts), length))
@@ -196,9 +218,9 @@ def _level_sums(data: np.ndarray, missing: np.ndarray) -> tuple[np.ndarray, np.n
 
     Slow waves are shared, so levels agree best if they all come from the same, whole windows.
     """
-    counts = data.shape[2] - missing.sum(2)
+    counts = data.shape[2] - missing.sum(2, dtype=np.int32)
     weight = counts.min(0) / data.shape[2] + 0.02
-    return data.sum(2, where=~missing) * weight, counts * weight
+    return np.einsum("cwt,cwt->cw", data, ~missing) * weight, counts * weight
 
 
 def join(samples: Sequence[Sample]) -> Sample:

@@ -54,6 +54,14 @@ def test_a_channel_without_room_for_a_test_shares_the_ragged_edge_of_the_others(
     assert ragged_edges(WHITE, data, missing, LENGTHS, SFREQ).to_mask(1, 1005, 1007).all()
 
 
+def test_a_channel_that_is_faulty_in_most_of_an_epoch_is_so_throughout(data):
+    noise, epochs = noise_of(data), np.full(60, 100)
+    data[0, 1005:1020] = data[1, 2005:2020] = 30
+    unknown = examine(noise, data, Runs.of(1, 2090, 2100), epochs, SFREQ).unknown
+    assert unknown.take([0]) == Runs.of(0, 1000, 1100)
+    assert unknown.locate(1, 2070) < 0  # these samples are the best guide to their own gap
+
+
 def test_no_channel_is_believed_in_an_upheaval(data):
     noise = noise_of(data)
     data[:, 1000:1100] *= 100

@@ -2,8 +2,11 @@
 
 import numpy as np
 import pytest
+from scipy.fft import dct
 from scipy.linalg import block_diag, toeplitz
 
+from eegcomplete.signals.fill.posterior import Posterior
+from eegcomplete.signals.fill.separable import cosine_precision
 from eegcomplete.signals.fill.solver import Solver
 from eegcomplete.signals.model.autoregression import lag_covariance, shorten, whitening_filters
 from eegcomplete.signals.model.components import joint_diagonalise
@@ -62,6 +65,58 @@ def test_one_gap_needs_no_search(sources, rows, stop, steps):
     missing[rows, 100:stop] = True
     data = np.where(missing, 0, sources.simulate(300, np.random.default_rng(3)))
     assert len(Solver(sources, missing, np.array([300])).fill(data)) == steps + 1
+
+
+def whole_epochs(partly):
+    """Lose channels in whole epochs of 100 samples; the last one ``partly`` instead."""
+    missing = np.zeros((N_CHANNELS, 4, 100), bool)
+    missing[0, 0] = missing[1:3, 1] = missing[:3, 2] = True
+    missing[3, 3, 30:60] = partly
+    return missing.reshape(N_CHANNELS, -1), np.full(4, 100)
+
+
+@pytest.mark.parametrize("partly", [False, True])
+def test_channels_that_are_lost_for_whole_epochs_need_no_search(sources, partly):
+    (missing, lengths), rng = whole_epochs(partly), np.random.default_rng(5)
+    direct, exact, ours, best = (
+        Posterior(sources, missing, lengths),
+        Solver(sources, missing, lengths),
+        0,
+        0,
+    )
+    for _ in range(40):
+        true = sources.simulate(400, rng)
+        filled, wanted = np.where(missing, 0, [true, true])
+        history = direct.fill(filled)
+        exact.fill(wanted, 1e-9)
+        np.testing.assert_array_equal(filled[~missing], true[~missing])
+        ours, best = ours + np.sum((filled - true) ** 2), best + np.sum((wanted - true) ** 2)
+    assert (len(history) > 1) == partly
+    assert ours < 1.1 * best
+
+
+@pytest.mark.parametrize("partly", [False, True])
+def test_draws_for_whole_epochs_are_as_large_as_the_errors(sources, partly):
+    (missing, lengths), rng = whole_epochs(partly), np.random.default_rng(6)
+    posterior, (errors, draws, drawn) = (
+        Posterior(sources, missing, lengths),
+        np.zeros((3, *missing.shape)),
+    )
+    for _ in range(150):
+        true = sources.simulate(400, rng)
+        mean, draw = np.where(missing, 0, [true, true])
+        posterior.fill(mean), posterior.fill(draw, rng=rng)
+        errors, drawn = errors + (mean - true) ** 2, drawn + (draw - mean) ** 2
+        draws[missing] += posterior.draw_error(rng) ** 2
+    errors, draws, drawn = (each.reshape(-1, 100).sum(1) for each in (errors, draws, drawn))
+    np.testing.assert_allclose([draws, drawn], [errors, errors], rtol=0.2)
+
+
+def test_an_epochs_ends_leak_into_the_cosines_of_an_empty_band(sources):
+    lags = np.fft.irfft(1 / sources.precision(8192))[:, :100]
+    cosines = dct(np.eye(100), norm="ortho", axis=0)
+    exact = [np.diag(cosines @ toeplitz(row) @ cosines.T) for row in lags]
+    np.testing.assert_allclose(1 / cosine_precision(sources, 100), exact, rtol=0.02)
 
 
 def test_draws_have_the_conditional_variance(sources):

@@ -1,0 +1,117 @@
+"""The conditional mean of channels that are lost for whole stretches, such as epochs.
+
+The cosine transform of a stationary process has nearly independent coefficients. So where the same
+channels ``m`` are lost at all times, the system splits into a small one for each frequency ``f``:
+
+    P(f)_mm x_m(f) = -P(f)_mb x_b(f)        P(f) = unmixing' diag(1 / variance(f)) unmixing
+"""
+
+from __future__ import annotations
+
+from functools import lru_cache
+
+import numpy as np
+from scipy.fft import dct, idct, irfft, next_fast_len, rfft
+
+from ..model.gaussian import by_count
+from ..model.sources import Sources
+
+_MOST = 24  # lost channels; the cost grows with their cube, and iterating is then cheaper
+_LONGEST = 4096  # samples
+_FINER = 4  # the frequencies that are summed for each cosine's variance
+
+
+def separable(missing: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+    """Tell which stretches of (channels, samples) lose a few whole channels, and nothing else."""
+    if np.ptp(lengths) or lengths[0] > _LONGEST:
+        return np.zeros(len(lengths), bool)
+    cells = missing.reshape(len(missing), len(lengths), -1)
+    lost = cells.any(2)
+    return (lost == cells.all(2)).all(0) & (lost.sum(0) <= min(_MOST, len(missing) - 1))
+
+
+class SeparableSolver:
+    """Fills a (channels, samples) mask whose stretches are all `separable`, with no iteration."""
+
+    def __init__(self, sources: Sources, missing: np.ndarray, lengths: np.ndarray) -> None:
+        dtype = np.float32 if sources.well_conditioned else np.float64
+        self._lost = missing[:, :: lengths[0]]
+        self._unmixing = sources.unmixing.astype(dtype)
+        self._precision = cosine_precision(sources, int(lengths[0])).astype(dtype)
+        self._groups = []
+        for stretches, rows in by_count(self._lost.T):
+            columns = self._unmixing.T[rows.T]
+            factor = np.empty((len(columns), len(columns), len(rows), lengths[0]), dtype)
+            for i, column in enumerate(columns):
+                np.matmul(columns[i:] * column, self._precision, out=factor[i:, i])
+            self._groups.append((stretches, rows.T, _cholesky(factor)))
+
+    def fill(
+        self, data: np.ndarray, tol: float = 0.0, rng: np.random.Generator | None = None
+    ) -> np.ndarray:
+        """Do as `Solver.fill` does. No residual is left, whatever ``tol`` is."""
+        cells = data.reshape(*self._lost.shape, -1)
+        believed = cells.astype(self._unmixing.dtype)
+        believed[self._lost] = 0
+        cosines = dct(believed, norm="ortho", overwrite_x=True).swapaxes(0, 1)
+        scores = self._unmixing @ cosines
+        scores *= self._precision
+        cells[self._lost] = self._solve(scores, rng)
+        return np.zeros(1)
+
+    def draw_error(self, rng: np.random.Generator) -> np.ndarray:
+        """Draw what a fill cannot know."""
+        return self._solve(None, rng).ravel()
+
+    def _solve(self, scores: np.ndarray | None, rng: np.random.Generator | None) -> np.ndarray:
+        """Return the lost fibres ``inv(L') (z - inv(L) g)``, for a gradient g and white noise z."""
+        fibre = np.cumsum(self._lost).reshape(self._lost.shape) - 1
+        shape, dtype = (self._lost.sum(), self._precision.shape[1]), self._precision.dtype
+        result = np.zeros(shape, dtype)
+        if rng is not None:
+            result[:] = rng.standard_normal(shape, np.float32)
+        for stretches, rows, factor in self._groups:
+            values = result[fibre[rows, stretches]]
+            if scores is not None:
+                gradient = (self._unmixing.T[rows.T] @ scores[stretches]).swapaxes(0, 1)
+                values -= _substitute(factor, gradient)
+            _substitute(factor[::-1, ::-1].swapaxes(0, 1), values[::-1])
+            result[fibre[rows, stretches]] = values
+        return idct(result, norm="ortho", overwrite_x=True)
+
+
+@lru_cache(maxsize=4)
+def cosine_precision(sources: Sources, length: int) -> np.ndarray:
+    """Return the inverse variances of each component's cosines, as (components, length).
+
+    With the autocovariance ``r``, the cosine at ``w = pi k / N`` has the variance
+    ``sum(r(t) ((N - |t|) cos(w t) - sin(w |t|) / sin(w))) / N``. Unlike the spectrum itself, this
+    holds what the stretch's ends leak into empty bands.
+    """
+    spectrum = 1 / sources.precision(2 * next_fast_len(_FINER * max(length, sources.order), True))
+    spectrum[:, 0] = spectrum[:, 1]  # drift has no finite power at zero frequency
+    lags = np.arange(length)
+    both_ways = irfft(spectrum)[:, :length] * np.where(lags, 2, 1)
+    cosines, sines = rfft([both_ways * (length - lags), both_ways], 2 * length)[..., :length]
+    variance = cosines.real
+    variance[:, 1:] += sines.imag[:, 1:] / np.sin(np.pi * lags[1:] / length)
+    return 1 / np.maximum(variance / length, spectrum.min(1, keepdims=True))
+
+
+def _cholesky(matrices: np.ndarray) -> np.ndarray:
+    """Factor (m, m, ...) in place, all at once; only the lower triangles are then valid."""
+    floor = np.finfo(matrices.dtype).eps * np.einsum("ii...->i...", matrices)
+    for i in range(len(matrices)):
+        column = matrices[i:, i]
+        column -= np.einsum("jk...,k...->j...", matrices[i:, :i], matrices[i, :i])
+        np.maximum(column[0], floor[i], out=column[0])
+        column /= np.sqrt(column[0])
+    return matrices
+
+
+def _substitute(lower: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """Solve the triangular systems (m, m, ...) for (m, ...) in place."""
+    for i, row in enumerate(values):
+        row -= np.einsum("k...,k...->...", lower[i, :i], values[:i])
+        row /= lower[i, i]
+    return values
