@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import scipy.linalg  # noqa: F401  (loads SciPy's own BLAS, so that the controller finds it)
 from threadpoolctl import ThreadpoolController
@@ -40,10 +40,14 @@ def own_threads() -> Iterator[int]:
 
 
 def both(first: Callable[[], Item], second: Callable[[], Result]) -> tuple[Item, Result]:
-    """Return the results of two unrelated calls, made side by side."""
-    calls: list[Callable[[], Any]] = [first, second]
-    one, other = each(lambda call: call(), calls)
-    return one, other
+    """Return the results of two unrelated calls, made side by side; ``second`` has threads."""
+    with own_threads() as workers:
+        if workers < 2:
+            return first(), second()
+        with ThreadPoolExecutor(1, initializer=_workers.set, initargs=(1,)) as pool:
+            one = pool.submit(first)
+            other = second()
+            return one.result(), other
 
 
 def each(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:

@@ -27,6 +27,7 @@ WHITE = 1e-8  # flat: for frequencies that a low-pass or resampling has emptied
 _FAINT = 1e-3  # of the power density from 4 to 8 Hz, below which a band holds next to nothing
 _WORTH = 0.004  # the share of innovation variance that further taps must remove
 _INDEPENDENT = 40  # values that a second of EEG holds, roughly
+_DENSE = 300  # channels, beyond which a narrow band has too few values to be worth its cost
 _SWEEPS = 8  # of the joint diagonalisation in each M step
 _CHUNK = 1 << 18  # values
 
@@ -85,36 +86,40 @@ def estimate(windows: np.ndarray, conditions: Conditions, start: Sources | None 
     covariance = widen(narrow, band)
     if conditions.epochs:
         covariance[0] += trend_covariance(windows, weights)
+    if n_channels > _DENSE:
+        band, first = np.unique(band, return_index=True)
+        narrow, widths = np.add.reduceat(narrow, first), np.add.reduceat(widths, first)
     narrow /= np.outer(scale, scale)
     power = np.maximum(diagonals(narrow).mean(1), 1e-30)[:, None, None]
     shape = (
         _structure(narrow / power, scale, conditions.positions) if shrinkage else np.eye(n_channels)
     )
-    blended = (1 - shrinkage) * narrow + power * shrinkage * shape
+    blended = (1 - shrinkage) * narrow + power * shrinkage * shape if shrinkage else narrow
     diagonals(blended)[:] += floor * np.maximum(diagonals(blended), 0.01 * power[:, 0])
-    first = None if start is None else start.unmixing * scale
+    before = None if start is None else start.unmixing * scale
     weight, density = widths**0.3, power.ravel() / widths
     if conditions.long:
         # A long fill draws on the bands that hold power. The others show mostly its own seams.
         weight *= density / (density + _FAINT * density[band == 2].max(initial=0))
-    unmixing = joint_diagonalise(blended, weight, first, _SWEEPS)
+    unmixing = joint_diagonalise(blended, weight, before, _SWEEPS)
 
     order = max(1, round(min(0.3 * sfreq, 0.05 * sfreq + 125, 256, length / 3)))
     order = min(order, max(1, n_windows * length // 12))
     lagged = _lag_covariances(windows, unmixing / scale, np.sqrt(weights / weights.mean()), order)
     channel = np.tensordot((np.linalg.inv(unmixing) ** 2).mean(0), lagged, 1)
-    borrowed = floor + shrinkage * np.einsum("ki,ij,kj->k", unmixing, shape, unmixing)
+    borrowed = floor + shrinkage * np.sum(unmixing @ shape * unmixing, axis=1)
     lagged *= 1 - shrinkage
     lagged += borrowed[:, None, None] * channel
     size = diagonals(covariance[SCORED]).sum(0) / scale**2
     diagonals(lagged)[:] += WHITE * (np.median(size) or 1)
-    own = diagonals(unmixing @ (blended / power) @ unmixing.T)
     scored = (band >= SCORED.start) & (band < band.max()) | (len(band) < 3)
+    scored |= ~scored.any()
+    mean = np.tensordot(scored / scored.sum() / power.ravel(), blended, 1)
     return Sources(
         sfreq=sfreq,
         unmixing=unmixing / scale,
         filters=_trimmed(whitening_filters(lagged), n_windows * (length - order)),
-        null=(unmixing / scale)[own[scored | ~scored.any()].mean(0) < 10 * _FLOOR],
+        null=(unmixing / scale)[np.sum(unmixing @ mean * unmixing, axis=1) < 10 * _FLOOR],
         covariance=covariance,
         drift_variance=_drift_variance(windows, blended[0], scale),
         variance_inflation=1 + (1 - shrinkage) ** 2 / (1 + conditions.samples_per_channel / 10),
@@ -138,42 +143,42 @@ def joint_diagonalise(
     if start is None:
         shapes = covariances / diagonals(covariances).sum(1)[:, None, None]
         start = eigh(shapes[: len(shapes) // 2].sum(0), shapes.sum(0))[1].T
-    identity = np.eye(len(start))
     # Once rotated, the matrices are well scaled, and single precision is enough.
-    rotated = _rotate(start, covariances)
+    rotated = _times(start, _times(start, covariances).swapaxes(1, 2))
     size = np.sqrt(diagonals(rotated).mean(0))
-    unmixing, rotated = start / size[:, None], rotated / np.outer(size, size)
+    rotated /= np.outer(size, size)
     rotated = (rotated / diagonals(rotated).mean(1)[:, None, None]).astype(np.float32)
+    # ``half`` is M C: it gives both the diagonals of M C M' and the gradient.
+    identity = np.eye(len(start), dtype=np.float32)
+    matrix, half, power = identity, rotated, diagonals(rotated).astype(float)
     for _ in range(n_iter):
-        power = diagonals(rotated).astype(float)
         scaled = weights[:, None] / power
-        gradient = np.einsum("bi,bij->ij", scaled.astype(np.float32), rotated) - identity
+        gradient = np.einsum("bi,bij->ij", scaled.astype(np.float32), half) @ matrix.T - identity
         curvature = scaled.T @ power
         step = (gradient.T - gradient * curvature.T) / np.maximum(curvature * curvature.T - 1, 1e-4)
         for length in 0.5 ** np.arange(8):
-            move = identity + length * step
-            moved = _rotate(move.astype(np.float32), rotated)
-            growth = np.log(np.abs(diagonals(moved)) / power).sum(1)
-            gain = np.linalg.slogdet(move)[1] - weights @ growth / 2
+            move = (identity + length * step).astype(np.float32)
+            moved = move @ matrix
+            product = _times(moved, rotated)
+            after = np.abs(np.einsum("bij,ij->bi", product, moved)).astype(float)
+            gain = np.linalg.slogdet(move)[1] - weights @ np.log(after / power).sum(1) / 2
             if gain > 0:
-                unmixing, rotated = move @ unmixing, moved
+                matrix, half, power = moved, product, after
                 break
         if gain < tol * len(start):
             break
+    unmixing = matrix @ (start / size[:, None])
     # A sign that does not depend on the order of the channels keeps seeded draws the same.
     unmixing = unmixing * np.where((unmixing**3).sum(1, keepdims=True) < 0, -1, 1)
     return unmixing / np.linalg.norm(unmixing, axis=1, keepdims=True)
 
 
-def _rotate(matrix: np.ndarray, covariances: np.ndarray) -> np.ndarray:
-    """Return ``M C M'`` for each band; large ones on several threads."""
-    rotated = np.empty_like(covariances)
-    bands = np.linspace(0, len(rotated), 5 if rotated.size > _CHUNK else 2).astype(int)
-    each(
-        lambda some: np.matmul(matrix @ covariances[some], matrix.T, out=rotated[some]),
-        map(slice, bands, bands[1:]),
-    )
-    return rotated
+def _times(matrix: np.ndarray, stack: np.ndarray) -> np.ndarray:
+    """Return ``matrix @ stack``; large ones on several threads."""
+    product = np.empty(stack.shape, stack.dtype)
+    bands = np.linspace(0, len(stack), 5 if stack.size > _CHUNK else 2).astype(int)
+    each(lambda at: np.matmul(matrix, stack[at], out=product[at]), map(slice, bands, bands[1:]))
+    return product
 
 
 def _trimmed(filters: np.ndarray, n_samples: int) -> np.ndarray:

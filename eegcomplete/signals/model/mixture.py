@@ -17,11 +17,13 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.linalg import orth
 
+from ..threads import each
 from .statistics import diagonals
 
 _FREE = 1000.0  # c, in variances of the median channel
 _WILD = 30.0  # variances of the median channel, beyond which a channel starts as noise
 _BESIDE = 0.03  # the share that sources and noise start with beside a template from other data
+_LARGE = 100  # channels, beyond which each band is worth a thread
 _JITTER = 1e-8
 # Steps up the likelihood, first group by group and then source by source. Going on to the maximum
 # would leave few sources, and predict worse.
@@ -60,6 +62,17 @@ class Mixture:
         A ``template`` comes from other data, and starts as most of the model. A ``guess`` starts
         as one more term. Both are shaped like the result, and may have any scale.
         """
+
+        def some(bands: slice) -> np.ndarray:
+            known = (None if x is None else x[bands] for x in (template, guess))
+            return self._fit(observed[bands], *known)
+
+        step = 1 if observed.shape[1] > _LARGE else len(observed)
+        return np.concatenate(each(some, [slice(i, i + step) for i in range(0, len(observed), step)]))
+
+    def _fit(
+        self, observed: np.ndarray, template: np.ndarray | None, guess: np.ndarray | None
+    ) -> np.ndarray:
         count, total = observed.shape[1], len(self.free)
         scale = typical(self.without_free(observed))
         free = orth(self.free, 1e-6)

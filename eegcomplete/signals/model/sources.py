@@ -134,7 +134,9 @@ class Sources:
     def well_conditioned(self) -> bool:
         """Whether single precision resolves the penalty, and is then twice as fast."""
         own = self.unmixing.T**2 @ self.precision(4 * self.order)
-        spread = np.max(own.max(1) / own.min(1)) * np.linalg.cond(self.band_precision[-1]) ** 0.5
+        least, most = np.abs(np.linalg.eigvalsh(self.band_precision[-1])[[0, -1]])
+        condition = most / max(least, 1e-30 * most)
+        spread = np.max(own.max(1) / own.min(1)) * condition**0.5
         return bool(spread < _SINGLE and own.max() < 1e30 and own.min() > 1e-30)
 
     def within(self, length: int) -> Sources:

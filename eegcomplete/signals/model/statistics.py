@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from functools import lru_cache, reduce
+from functools import lru_cache
 
 import numpy as np
 from scipy.fft import rfft, rfftfreq
@@ -39,15 +39,21 @@ def narrow_covariances(
     edges = rfftfreq(length, 1 / sfreq).searchsorted(np.append(_NARROW, np.inf))
     used = np.flatnonzero(np.diff(edges))
 
-    def total(some: slice) -> np.ndarray:
-        centred = detrended(windows[:, some])  # drift would leak through the taper
-        centred *= np.sqrt(weights[some, None]) * taper
-        parts = rfft(centred).view(float)
-        bands = (parts[..., 2 * edges[i] : 2 * edges[i + 1]].reshape(n_channels, -1) for i in used)
-        return np.array([band @ band.T for band in bands])
+    gains = np.sqrt(weights[:, None]) * taper
+    spectra = np.empty((n_channels, length // 2 + 1, n_windows), complex)
 
-    step = max(_CHUNK // (n_channels * length), -(-n_windows // 8))
-    sums = reduce(np.add, each(total, [slice(i, i + step) for i in range(0, n_windows, step)]))
+    def transform(rows: slice) -> None:
+        centred = detrended(windows[rows])  # drift would leak through the taper
+        centred *= gains
+        spectra[rows] = rfft(centred).swapaxes(1, 2)
+
+    def covariance(index: int) -> np.ndarray:
+        band = spectra[:, edges[index] : edges[index + 1]].reshape(n_channels, -1).view(float)
+        return band @ band.T
+
+    step = max(_CHUNK // (n_windows * length), 1)
+    each(transform, [slice(first, first + step) for first in range(0, n_channels, step)])
+    sums = np.array(each(covariance, used))
     return sums, np.diff(edges)[used], np.searchsorted(BANDS, _NARROW[used], "right") - 1
 
 
