@@ -145,8 +145,8 @@ def fill(
     if settings.fill == "draw":
         values += gain * solver.draw_error(rng.spawn(1)[0])[wanted[believed.unknown]]
     if settings.uncertainty:
-        energy = sum(solver.draw_error(rng) ** 2 for _ in range(_DRAWS)) / _DRAWS
-        energy = sources.variance_inflation * np.asarray(energy)[wanted[believed.unknown]]
+        energy = solver.error_variance(rng, _DRAWS)[wanted[believed.unknown]]
+        energy *= sources.variance_inflation
         # Draws miss that the level of a long loss is lost track of.
         away = distances_to(~missing).min(0)[row, column] / (_ADRIFT * sources.sfreq)
         std = np.sqrt(gain**2 * energy + 2 * sources.drift_variance[row] * away.clip(max=1))

@@ -36,13 +36,20 @@ class Posterior:
 
     def draw_error(self, rng: np.random.Generator) -> np.ndarray:
         """Draw what a fill cannot know, for the missing samples row after row."""
-        if len(self._parts) == 1:
-            return self._parts[0][1].draw_error(rng)
+        return self._joined([solver.draw_error(rng) for _, solver in self._parts])
+
+    def error_variance(self, rng: np.random.Generator, count: int) -> np.ndarray:
+        """Return the mean square of ``count`` such draws."""
+        return self._joined([solver.error_variance(rng, count) for _, solver in self._parts])
+
+    def _joined(self, parts: list[np.ndarray]) -> np.ndarray:
+        if len(parts) == 1:
+            return parts[0]
         stretch = np.nonzero(self._missing)[1] // self._lengths[0]
-        error = np.empty(len(stretch))
-        for some, solver in self._parts:
-            error[some[stretch]] = solver.draw_error(rng)
-        return error
+        joined = np.empty(len(stretch))
+        for (some, _), part in zip(self._parts, parts, strict=True):
+            joined[some[stretch]] = part
+        return joined
 
 
 def _part(array: np.ndarray, stretches: np.ndarray) -> np.ndarray:

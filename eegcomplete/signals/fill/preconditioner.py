@@ -21,6 +21,7 @@ from .overlap_save import Segments
 
 _LONG = 32  # samples; past this, FFTs beat a band as wide as the run
 _SIZES = np.outer(16 << np.arange(30), [2, 3]).ravel()
+_CROWDED = 0.05  # the share of the samples in short runs, from which shorter filters pay
 _FAR = np.iinfo(np.int32).max
 _RIDGE = 1e-12  # keeps a factorisation definite against rounding
 
@@ -46,7 +47,13 @@ def preconditioner(
     parts = list(_toeplitz_parts(sources, segments, runs[long], first[long], dtype))
     if short.any():
         rows, times = channel[short].repeat(length[short]), expand(runs.start[short], length[short])
-        solve = _banded(sources.channel_lags, lambda: sources.channel_edge, segments, rows, times)
+        # Crowded gaps make the band as wide as the filters are long.
+        near = (
+            sources.rough
+            if len(rows) > _CROWDED * segments.width * len(sources.filters)
+            else sources
+        )
+        solve = _banded(near.channel_lags, lambda: near.channel_edge, segments, rows, times)
         parts.append((expand(first[short], length[short]), solve))
     if everywhere.any():
         times = np.flatnonzero(everywhere)

@@ -8,7 +8,7 @@ channels ``m`` are lost at all times, the system splits into a small one for eac
 
 from __future__ import annotations
 
-from functools import lru_cache
+from functools import lru_cache, reduce
 
 import numpy as np
 from scipy.fft import dct, idct, irfft, next_fast_len, rfft
@@ -62,6 +62,12 @@ class SeparableSolver:
     def draw_error(self, rng: np.random.Generator) -> np.ndarray:
         """Draw what a fill cannot know."""
         return self._solve(None, rng).ravel()
+
+    def error_variance(self, rng: np.random.Generator, count: int) -> np.ndarray:
+        """Return the mean square of ``count`` such draws."""
+        return (
+            reduce(np.add, (self.draw_error(rng).astype(float) ** 2 for _ in range(count))) / count
+        )
 
     def _solve(self, scores: np.ndarray | None, rng: np.random.Generator | None) -> np.ndarray:
         """Return the lost fibres ``inv(L') (z - inv(L) g)``, for a gradient g and white noise z."""

@@ -7,6 +7,8 @@ With the sources' penalty ``x' Q x / 2``, missing samples ``m`` and believed one
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import reduce
+from itertools import islice
 
 import numpy as np
 
@@ -105,6 +107,12 @@ class Solver:
         """Draw what a fill cannot know."""
         n_times = (self._segments.stops - self._segments.starts).sum()
         return self._solve(self.sources.simulate(n_times, rng), tol)[0]
+
+    def error_variance(self, rng: np.random.Generator, count: int) -> np.ndarray:
+        """Return the mean square of ``count`` such draws."""
+        n_times = (self._segments.stops - self._segments.starts).sum()
+        draws = islice(self.sources.simulations(n_times, rng), count)
+        return reduce(np.add, (self._solve(draw, TOLERANCE)[0] ** 2 for draw in draws)) / count
 
     def gradient(self, data: np.ndarray) -> np.ndarray:
         """Return the penalty's gradient on the unknowns."""

@@ -68,7 +68,9 @@ class Mixture:
             return self._fit(observed[bands], *known)
 
         step = 1 if observed.shape[1] > _LARGE else len(observed)
-        return np.concatenate(each(some, [slice(i, i + step) for i in range(0, len(observed), step)]))
+        return np.concatenate(
+            each(some, [slice(i, i + step) for i in range(0, len(observed), step)])
+        )
 
     def _fit(
         self, observed: np.ndarray, template: np.ndarray | None, guess: np.ndarray | None

@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from scipy.fft import irfft, next_fast_len, rfft
 
 from .autoregression import autocorrelation, shorten, sum_diagonals
 from .statistics import scored_band
 
 _SINGLE = 3e7  # the largest rough condition number that is left to single precision
+_ROUGH = 0.1  # the share of innovation variance that a preconditioner's filters may add
+_CIRCLE = 30.0  # seconds, the least that `simulations` draws from
 _BANDS, _POINTS = 8, 6  # the scored range in log-spaced bands, and frequencies in each
 
 
@@ -139,6 +143,17 @@ class Sources:
         spread = np.max(own.max(1) / own.min(1)) * condition**0.5
         return bool(spread < _SINGLE and own.max() < 1e30 and own.min() > 1e-30)
 
+    @cached_property
+    def rough(self) -> Sources:
+        """The same sources with the fewest taps that nearly whiten them, for a preconditioner."""
+        best = self
+        while best.order > 4:
+            shorter = best.within(best.order * 2 // 3)
+            if 2 * np.log(self.filters[:, 0] / shorter.filters[:, 0]).mean() > _ROUGH:
+                break
+            best = shorter
+        return best
+
     def within(self, length: int) -> Sources:
         """Return the same sources for stretches that may be as short as ``length``."""
         if length >= self.order:
@@ -147,8 +162,25 @@ class Sources:
 
     def simulate(self, n_times: int, rng: np.random.Generator) -> np.ndarray:
         """Draw (channels, n_times) samples."""
+        return self.loadings @ self._components(n_times, rng)[:, :n_times]
+
+    def simulations(self, n_times: int, rng: np.random.Generator) -> Iterator[np.ndarray]:
+        """Yield any number of draws cheaply, each from one draw of the components.
+
+        Each component gets a new sign and delay, so the draws are only nearly independent.
+        """
+        dtype = np.float32 if self.well_conditioned else np.float64
+        circle = self._components(max(n_times, round(_CIRCLE * self.sfreq)), rng).astype(dtype)
+        count, length = circle.shape
+        delayed = sliding_window_view(np.hstack([circle, circle[:, :n_times]]), n_times, axis=1)
+        while True:
+            mixing = (self.loadings * rng.choice([-1, 1], count)).astype(dtype)
+            yield mixing @ delayed[np.arange(count), rng.integers(length, size=count)]
+
+    def _components(self, n_times: int, rng: np.random.Generator) -> np.ndarray:
+        """Draw one period, of at least ``n_times``, of each component."""
         length = 2 * next_fast_len(max(n_times // 2 + 1, self.order), real=True)
         gain = np.sqrt(length / 2 / self.precision(length))
         gain[:, 0] = gain[:, 1]  # drift has no finite power at zero frequency
         noise = rng.standard_normal((*gain.shape, 2), np.float32).view(np.complex64)[..., 0]
-        return self.loadings @ irfft(noise * gain)[:, :n_times]
+        return irfft(noise * gain)
