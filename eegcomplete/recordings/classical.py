@@ -6,8 +6,10 @@ that is NaN wherever the method has nothing to go by.
 
 from __future__ import annotations
 
+from functools import partial
+
 import numpy as np
-from scipy.interpolate import CubicSpline, PchipInterpolator, make_interp_spline
+from scipy.interpolate import CubicSpline, PchipInterpolator
 from scipy.ndimage import uniform_filter1d
 
 from ..signals.model.gaussian import conditional_mean
@@ -18,7 +20,7 @@ _EXAMPLES = 50  # moments for each channel, from which a regression learns
 _RIDGE = 0.01  # of a channel's variance
 _ROUNDS = 4
 _CURVES = {
-    "linear": lambda times, values: make_interp_spline(times, values, k=1),
+    "linear": lambda times, values: partial(np.interp, xp=times, fp=values),
     "cubic": CubicSpline,
     "pchip": PchipInterpolator,
 }

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, fields
+from itertools import chain
 
 import numpy as np
 from mne.filter import create_filter
@@ -72,9 +73,10 @@ class Scorer:
         self.n_channels, self.rows = len(truth), np.flatnonzero(hidden.any(1))
         self.truth, self.hidden, self.epoch = truth[self.rows], hidden[self.rows], epoch
         self.good = np.ones_like(self.hidden) if good is None else good[self.rows]
+        self.places = np.flatnonzero(self.hidden)
         self.bank = _FilterBank(sfreq, np.r_[0, breaks, truth.shape[1]].astype(int))
         self.passed, self.true = self._energies(self.truth)
-        self.variance = np.mean(self.passed**2, axis=1, where=self.good)
+        self.variance = _ratio(np.sum(self.passed**2 * self.good, axis=1), self.good.sum(1))
 
     def __call__(self, filled: np.ndarray) -> Tally:
         """Score one fill, of which only the hidden samples are read."""
@@ -84,7 +86,7 @@ class Scorer:
         sums = (
             self.hidden.sum(1),
             _ratio(np.sum(error**2, axis=1), self.variance),
-            np.sum(passed * self.passed, axis=1, where=self.hidden),
+            self._summed(passed.take(self.places) * self.passed.take(self.places)),
             self.true,
             energy,
             np.array([self._of_average(error), self._of_average(self.passed)]),
@@ -94,9 +96,12 @@ class Scorer:
     def _energies(self, data: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         versions = self.bank.apply(data)
         passed = next(versions)
-        energies = [np.sum(passed**2, axis=1, where=self.hidden)]
-        energies += [np.sum(band**2, axis=1, where=self.hidden) for band in versions]
-        return passed, np.array(energies)
+        hidden = (band.take(self.places).astype(float) for band in chain([passed], versions))
+        return passed, np.array([self._summed(values**2) for values in hidden])
+
+    def _summed(self, values: np.ndarray) -> np.ndarray:
+        """Return each row's sum of values that belong to its hidden samples."""
+        return np.bincount(self.places // self.hidden.shape[1], values, len(self.rows))
 
     def _of_average(self, data: np.ndarray) -> np.ndarray:
         if self.epoch is None:
@@ -124,15 +129,19 @@ class _FilterBank:
             gains = [np.interp(hertz, *response) * (hertz > 0)]
             gains += [(hertz >= first) & (hertz < last) for first, last in BANDS.values()]
             self.groups.append((borders[:-1][lengths == length, None] + np.arange(length), gains))
+        self.order = np.argsort(np.concatenate([times.ravel() for times, _ in self.groups]))
 
     def apply(self, data: np.ndarray) -> Iterator[np.ndarray]:
         """Yield the data in the passband, and then in each band."""
-        spectra = [dct(data[:, times]) for times, _ in self.groups]
+        spectra = [dct(data.take(times, 1)) for times, _ in self.groups]
         for band in range(1 + len(BANDS)):
-            filtered = np.empty_like(data)
-            for spectrum, (times, gains) in zip(spectra, self.groups, strict=True):
-                filtered[:, times] = idct(spectrum * gains[band])
-            yield filtered
+            # Only a band's energy is used, for which single precision is enough.
+            dtype = np.float32 if band else np.float64
+            parts = [
+                idct(np.multiply(spectrum, gains[band], dtype=dtype)).reshape(len(data), -1)
+                for spectrum, (_, gains) in zip(spectra, self.groups, strict=True)
+            ]
+            yield parts[0] if len(parts) == 1 else np.hstack(parts).take(self.order, 1)
 
 
 def median(values: np.ndarray) -> float:

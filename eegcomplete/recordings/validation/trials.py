@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from numbers import Integral, Real
 from typing import Any
 
@@ -17,6 +18,7 @@ from ...signals.model.sample import known_channels
 from ...signals.outcome import Outcome, Reason, Settings
 from ...signals.pipeline import mend
 from ...signals.runs import Runs
+from ...signals.threads import each
 from ...signals.track import BRIEF, Track
 from .. import classical, options
 from ..finding import DETECT, Search, opened, require_signal, survey
@@ -218,12 +220,15 @@ class _Bench:
         scorer = Scorer(
             self.truth, mask, part.sfreq, breaks=part.breaks, epoch=part.epoch, good=self.good
         )
-        for method, (filled, outcome) in ours.items():
-            error = outcome.error[outcome.repaired.locate(hidden.channel, hidden.start)]
-            squares = np.bincount(hidden.channel, hidden.length * error**2, part.n_channels)
-            yield method, scorer(filled), squares
-        for method, filled in _classical(part, damaged, self._mask(part.unknown), mask):
-            yield method, scorer(filled), np.full(part.n_channels, np.nan)
+        fills = {method: filled for method, (filled, _) in ours.items()}
+        fills |= _classical(part, damaged, self._mask(part.unknown), mask)
+        for method, tally in zip(fills, each(scorer, fills.values()), strict=True):
+            squares = np.full(part.n_channels, np.nan)
+            if method in ours:
+                outcome = ours[method][1]
+                error = outcome.error[outcome.repaired.locate(hidden.channel, hidden.start)]
+                squares = np.bincount(hidden.channel, hidden.length * error**2, part.n_channels)
+            yield method, tally, squares
 
     def _repair(self, part: Track, data: np.ndarray, method: str) -> tuple[np.ndarray, Outcome]:
         outcome = mend(holding(part, data), replace(self.settings, method=method))
@@ -262,23 +267,26 @@ class _Bench:
 
 def _classical(
     part: Track, data: np.ndarray, unknown: np.ndarray, hidden: np.ndarray
-) -> Iterator[tuple[str, np.ndarray]]:
-    """Yield the classical fills that reach most of the hidden samples, patched by simpler ones."""
+) -> dict[str, np.ndarray]:
+    """Return the classical fills that reach most of the hidden samples, patched by simpler ones."""
     wanted = unknown & hidden.any(1, keepdims=True)
     # Joined or distant stretches of a Raw each have their own offsets.
     cuts = part.breaks[:0] if part.epoch else part.breaks
     stretches = [*zip(np.split(data, cuts, 1), np.split(unknown, cuts, 1), strict=True)]
-    fills = {
-        "regression": np.hstack([classical.regression(*some, part.sfreq) for some in stretches]),
-        "spline": np.hstack([classical.spline(*some, part.positions) for some in stretches]),
+    methods: dict[str, Callable[[], np.ndarray]] = {
+        "regression": lambda: np.hstack([classical.regression(*s, part.sfreq) for s in stretches]),
+        "spline": lambda: np.hstack([classical.spline(*s, part.positions) for s in stretches]),
     }
     # Nobody would draw a cubic through a long gap, where it swings far beyond the signal.
     lengths = Runs.from_mask(hidden).length
     brief = np.average(lengths <= part.samples(BRIEF), weights=lengths) > 0.9
     for curve in ("linear", "cubic") if brief else ("linear",):
-        fills[curve] = classical.in_time(data, wanted, curve, breaks=part.breaks)
+        methods[curve] = partial(classical.in_time, data, wanted, curve, breaks=part.breaks)
+    fills = dict(zip(methods, each(lambda call: call(), methods.values()), strict=True))
     line = fills["linear"]
     patch = np.where(np.isnan(line), classical.channel_mean(data, wanted), line)
-    for method, filled in fills.items():
-        if np.isnan(filled[hidden]).mean() < 0.5:
-            yield method, np.where(np.isnan(filled), patch, filled)
+    return {
+        method: np.where(np.isnan(filled), patch, filled)
+        for method, filled in fills.items()
+        if np.isnan(filled[hidden]).mean() < 0.5
+    }
