@@ -53,7 +53,7 @@ def narrow_covariances(
 
     step = max(_CHUNK // (n_windows * length), 1)
     each(transform, [slice(first, first + step) for first in range(0, n_channels, step)])
-    sums = np.array(each(covariance, used))
+    sums = np.array(each(covariance, used.tolist()))
     return sums, np.diff(edges)[used], np.searchsorted(BANDS, _NARROW[used], "right") - 1
 
 
