@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from contextvars import ContextVar
+from contextvars import ContextVar, copy_context
 from functools import cache
 from typing import TypeVar
 
@@ -52,9 +53,31 @@ def both(first: Callable[[], Item], second: Callable[[], Result]) -> tuple[Item,
 
 def each(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
     """Return ``[function(item) for item in items]``; an error or Ctrl-C cancels what is left."""
-    items = list(items)
+    waiting = deque(enumerate(items))
+    results: dict[int, Result] = {}
+
+    def work() -> None:
+        _workers.set(1)
+        try:
+            while job := _take(waiting):
+                results[job[0]] = function(job[1])
+        finally:
+            waiting.clear()
+
     with own_threads() as workers:
-        if min(workers, len(items)) < 2:
-            return [function(item) for item in items]
-        with ThreadPoolExecutor(workers, initializer=_workers.set, initargs=(1,)) as pool:
-            return list(pool.map(function, items))
+        if (others := min(workers, len(waiting)) - 1) < 1:
+            return [function(item) for _, item in waiting]
+        # The caller works too, as it has memory at hand that a new thread must first ask for.
+        with ThreadPoolExecutor(others) as pool:
+            futures = [pool.submit(work) for _ in range(others)]
+            copy_context().run(work)
+        for future in futures:
+            future.result()
+    return [results[index] for index in range(len(results))]
+
+
+def _take(waiting: deque[Item]) -> Item | None:
+    try:
+        return waiting.popleft()
+    except IndexError:
+        return None

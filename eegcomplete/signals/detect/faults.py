@@ -120,9 +120,13 @@ def _distances(positions: np.ndarray) -> np.ndarray:
 
 def suspects(noise: SensorNoise) -> np.ndarray:
     """Return the channels that look faulty in the sample that ``noise`` was learned from."""
-    often = noise.fault_share > _SUSPECT
-    gross = (noise.fault_share > 0) & (noise.fault_power > _GROSS * noise.typical)
-    return np.union1d(np.flatnonzero(often | gross), np.array([*faulty_channels(noise)], int))
+    faulty = may_be_suspect(noise, noise.fault_share, noise.fault_power)
+    return np.union1d(np.flatnonzero(faulty), np.array([*faulty_channels(noise)], int))
+
+
+def may_be_suspect(noise: SensorNoise, share: np.ndarray, power: np.ndarray) -> np.ndarray:
+    """Tell which channels' faults, of this share and mean power, are frequent or gross."""
+    return (share > _SUSPECT) | ((share > 0) & (power > _GROSS * noise.typical))
 
 
 def find(

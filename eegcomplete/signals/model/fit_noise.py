@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from ..blocks import Block
-from ..detect.faults import by_kind, locate
+from ..detect.faults import by_kind, locate, may_be_suspect
 from ..detect.residuals import (
     Examined,
     Screen,
@@ -50,6 +50,7 @@ def fit_noise(
     are lost or faulty enter the covariance as their predictions. With ``evoked``, the windows
     are epochs, and their mean is no fault. If ``wary``, the first round leaves out the stretches
     with a wild window: two electrodes that pop together would explain each other once learned.
+    The caller then searches for the faults, and ``fault_share`` is left at zero.
 
     Returns
     -------
@@ -90,7 +91,9 @@ def fit_noise(
         if number and changed + lost.mean() / 200 < _SETTLED:
             break
         filled = np.where(found.believed[..., None], cosines, found.predicted)
-    doubtful = (faulty.mean(0) > 0.01) | (np.mean(found.energy * faulty, axis=0) > 0.1)
+    measured = (~lost).sum(0).clip(1)
+    excess = found.energy.sum(0, where=faulty) / measured
+    doubtful = may_be_suspect(noise, faulty.sum(0) / measured, excess) & (not wary)
     some = replace(found, faulty=faulty & doubtful)
     located = [f for f in locate(noise, some, data, missing, lengths) if f.kind != "movement"]
     located_share = Runs.union(*by_kind(located).values()).count(len(data)) / (~mask).sum(1).clip(1)
@@ -98,7 +101,6 @@ def fit_noise(
     hidden = distrusted(found, missing, lengths) | unexamined(found, missing, lengths)
     filters = _innovation_filters(data, missing | hidden, lengths, noise.scale)
     hidden |= ragged_edges(filters, data, missing, lengths, sfreq)
-    measured = (~lost).sum(0).clip(1)
     noise = replace(
         noise,
         power=found.power.sum(0, where=~lost & ~faulty) / (~lost & ~faulty).sum(0).clip(1),

@@ -59,17 +59,20 @@ def leave_one_out(
     residual : ndarray, shape (items, channels, values)
     variance : ndarray, shape (items, channels)
     """
-    residual, information = scores.copy(), np.tile(diagonals(precision), (len(lost), 1))
+    residual, variance = np.empty_like(scores), np.tile(1 / diagonals(precision), (len(lost), 1))
+    whole = np.flatnonzero(~lost.any(1))
+    residual[whole] = scores[whole] * variance[:1, :, None].astype(scores.dtype)
     for items, rows in by_count(lost):
-        (inverse, which), places = _inverses(precision, rows), (items[:, None], rows)
-        ties = precision[rows[which.searchsorted(np.arange(len(inverse)))]]
-        own = inverse.astype(scores.dtype)[which] @ scores[places]
-        residual[items] -= ties.astype(scores.dtype)[which].swapaxes(1, 2) @ own
-        information[items] -= np.einsum("mkn,mkn->mn", ties, inverse @ ties)[which]
-        information[places] = held = 1 / diagonals(inverse)[which]
-        residual[places] = own * held[..., None].astype(scores.dtype)
-    variance = 1 / information
-    residual *= variance[..., None].astype(scores.dtype)
+        (inverse, which), places = _inverses(precision, rows), (np.arange(len(items))[:, None], rows)
+        ties, left = precision[rows[which.searchsorted(np.arange(len(inverse)))]], scores[items]
+        information = (diagonals(precision) - np.einsum("mkn,mkn->mn", ties, inverse @ ties))[which]
+        information[places] = 1 / diagonals(inverse)[which]
+        variance[items] = spread = 1 / information
+        own = inverse.astype(scores.dtype)[which] @ left[places]
+        left -= ties.astype(scores.dtype)[which].swapaxes(1, 2) @ own
+        left *= spread[..., None].astype(scores.dtype)
+        left[places] = own
+        residual[items] = left
     return residual, variance
 
 
