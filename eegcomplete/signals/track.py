@@ -12,6 +12,7 @@ from .runs import Runs
 from .sensors import Sensors
 
 BRIEF = 0.1  # seconds; a loss up to this long is filled mostly from time, a longer one from space
+_ISLAND = 3  # samples, which may be the rest of a glitch, and are too few to be tested
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,8 +68,14 @@ class Track:
 
     @cached_property
     def unknown(self) -> Runs:
-        """The samples whose values may not be used."""
-        return self.missing | self.suspect
+        """The samples whose values may not be used, with any few between a glitch and a gap."""
+        runs = self.missing | self.suspect
+        if not self.suspect:
+            return runs
+        channel, start, stop = runs.channel[1:], runs.stop[:-1], runs.start[1:]
+        few = (channel == runs.channel[:-1]) & (stop - start <= _ISLAND)
+        few &= np.any(self.suspect.locate(channel, [start - 1, stop]) >= 0, axis=0)
+        return runs | Runs.of(channel[few], start[few], stop[few])
 
     @property
     def unlearnable(self) -> Runs:

@@ -261,7 +261,7 @@ def test_a_wrong_sample_among_scattered_losses_is_not_amplified(prepared):
     assert "straight line" in case.log.estimators
 
 
-@pytest.mark.parametrize("seed", [*range(24), 102, 127, 151, 156])
+@pytest.mark.parametrize("seed", [*range(24), 102, 127, 151, 156, 416, 448])
 def test_no_fill_is_far_outside_the_data(prepared, seed):
     rng = np.random.default_rng(seed)
     case = Case(prepared[list(PREPARATIONS)[seed % len(PREPARATIONS)]])
