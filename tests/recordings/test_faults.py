@@ -119,6 +119,11 @@ def test_two_electrodes_that_pop_together(raw):
     assert find_faults(raw).mask[rows, 2000:2250].all()
 
 
+def test_a_lively_channel_beside_louder_ones_is_no_dropout():
+    raw = datasets.damage(datasets.simulate(40), ["noisy", "pops"])[0]
+    assert "BAD_dropout" not in find_faults(raw).to_annotations().description
+
+
 def test_a_dropout_that_a_reference_has_hidden(raw):
     raw["Pz", 3000:3800] = 0
     (row,) = find_faults(raw.set_eeg_reference()).table

@@ -42,6 +42,7 @@ _SPIKE = 0.3  # seconds within which a shared wave need not be smooth
 _STEEP = 0.8  # the share of its height that a cortical spike does not cover in those seconds
 _SMOOTH = 2.0  # times the channel's usual curvature, which noise exceeds and no blink does
 _OCULAR = 40.0  # times a typical channel's RMS, which no blink reaches
+_QUIET = 0.6  # times a typical channel's RMS, below which a channel may have dropped out
 _LOOSE = 10.0  # seconds from which a burst is a loose electrode
 _MOVEMENT = (16.0, 3.0)  # times the usual residual energy, and a channel's, in most channels
 
@@ -289,8 +290,10 @@ class _Trace:
                 yield Fault(self.channel, self.origin + start, self.origin + stop, "step", step)
         elif len(fault) and not self._is_eeg(fault, start, frontal):
             kind, score = self._kind(fault, start), np.sqrt(np.mean(fault**2))
-            # A channel that is quiet for an instant has missed another one's event.
-            if kind != "dropout" or len(fault) > WINDOW * self.sfreq:
+            # A channel that is quiet for an instant, or only beside its prediction, has missed
+            # the other channels' event.
+            quiet = np.std(fault + self.predicted[start:stop]) < _QUIET * self.typical
+            if kind != "dropout" or (quiet and len(fault) > WINDOW * self.sfreq):
                 yield Fault(self.channel, self.origin + start, self.origin + stop, kind, score)
 
     def is_no_brain(self, fault: Fault) -> bool:
