@@ -14,7 +14,7 @@ import numpy as np
 from .. import __version__
 from ..signals.fill.bridge import bridge_track
 from ..signals.outcome import Outcome, Settings
-from ..signals.pipeline import mend
+from ..signals.pipeline import repair_track
 from ..signals.runs import Runs, expand
 from ..signals.sensors import Sensors
 from ..signals.track import Track
@@ -213,10 +213,10 @@ def _fill(
     outcomes = {}
     for kind, rows in found.groups.items():
         study = model.usual(samples.layout.names(rows)) if model and kind == "eeg" else None
-        track = informed(found.track(samples, kind), study, np.isin(rows, withheld), settings)
+        track = with_study(found.track(samples, kind), study, np.isin(rows, withheld), settings)
         other = priors.get(kind)
         with progress(f"Repairing {kind}") as report:
-            outcomes[kind] = mend(track, replace(settings, rank=ranks[kind]), other, report)
+            outcomes[kind] = repair_track(track, replace(settings, rank=ranks[kind]), other, report)
     if found.holes:
         idle = np.unique(found.holes.channel)
         bridge_track(found.track_of(samples, idle), found.holes.take(idle))
@@ -229,7 +229,7 @@ def _fill(
     return log
 
 
-def informed(
+def with_study(
     track: Track, study: np.ndarray | None, withheld: np.ndarray, settings: Settings
 ) -> Track:
     """Add a study to what is known of the channels, and say which may not be rebuilt."""

@@ -36,7 +36,7 @@ _GLANCE = 30.0  # seconds that show the rank and the suspects, where nothing is 
 _AMPLE = 60.0  # seconds; a shorter recording also learns from the model that it is given
 
 
-def mend(
+def repair_track(
     track: Track, settings: Settings, prior: Prior | None = None, progress: Progress | None = None
 ) -> Outcome:
     """Fill the missing samples of ``track`` in place, as far as they can be known."""

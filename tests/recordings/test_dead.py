@@ -89,8 +89,8 @@ def test_a_run_in_which_the_channel_is_broken_does_no_harm(make_raw, size):
     alone, log = repair(without(cap, "C3"))
     limit = 1.01 * log.expected_error["C3"]
     for max_error in (limit, 0.9, None):
-        taught = repair(without(cap, "C3"), model=fit(other), max_error=max_error)[0]
-        assert_array_equal(taught.get_data(), alone.get_data())
+        helped = repair(without(cap, "C3"), model=fit(other), max_error=max_error)[0]
+        assert_array_equal(helped.get_data(), alone.get_data())
 
 
 def test_an_average_reference_does_not_bring_a_dead_channel_back(cap, make_raw):

@@ -6,7 +6,7 @@ from eegcomplete.signals import blocks
 from eegcomplete.signals.damage import KINDS, draw_damage
 from eegcomplete.signals.fill.bridge import bridge_track
 from eegcomplete.signals.outcome import Reason, Settings
-from eegcomplete.signals.pipeline import mend
+from eegcomplete.signals.pipeline import repair_track
 
 
 @pytest.fixture(scope="module")
@@ -21,7 +21,7 @@ def run(eeg, make_track):
     def run(missing, data=None, epoch=None, hidden=np.nan, **options):
         filled = np.where(missing, hidden, eeg[0] if data is None else data)
         track = make_track(filled, missing, positions=eeg[1], epoch=epoch)
-        return filled, mend(track, Settings(**{"max_error": None, **options}))
+        return filled, repair_track(track, Settings(**{"max_error": None, **options}))
 
     return run
 

@@ -204,8 +204,8 @@ def _repair(
     prior = job.options.get("prior", True)
     options: dict[str, Any] = {"uncertainty": prior and job.report and affords_intervals(raw)}
     options |= job.options | {"copy": False}
-    taught = job.others or job.model or (job.study and len(job.people) > 1)
-    dead = session.dead_channels(on_disk, picks) if prior and taught else set()
+    has_prior = job.others or job.model or (job.study and len(job.people) > 1)
+    dead = session.dead_channels(on_disk, picks) if prior and has_prior else set()
     # The search for faults may find a channel dead that no mark or flat line shows.
     if not (dead or (prior and Search(detect=options.get("detect", ())).detect == ("all",))):
         return repair(raw, **options)[1], [], 0
@@ -213,7 +213,7 @@ def _repair(
     if job.study and not lab:
         lab, n_people = session.study_model(on_disk, job.people, job.reading)
     # repair refuses a model before it writes anything, so the next source can still be tried.
-    if runs := session.teaching_runs(on_disk, dead, job.others, job.reading, picks):
+    if runs := session.training_runs(on_disk, dead, job.others, job.reading, picks):
         paths = list(runs)
         try:
             model = replace(

@@ -101,8 +101,8 @@ def repair_bids(
     chosen = set(source.select(paths, subject=subjects, session=sessions, task=tasks))
     model = read_model(model) if isinstance(model, str | os.PathLike) else model
     check_model(model, checked(prior=options.get("prior", True)))
-    teachers = model, bool(study)
-    settings = _portable(montage), report, keep_names, *teachers, dict(reader or {}), options
+    priors = model, bool(study)
+    settings = _portable(montage), report, keep_names, *priors, dict(reader or {}), options
     planned = _plan(paths, root, out, *settings)
     jobs = {job.name: job for job in planned}
     dataset.prepare(root, out, keep_names)

@@ -41,7 +41,7 @@ def other_runs_of(path: Path, session: list[Path]) -> tuple[Path, ...]:
     return tuple(other for *_, other in ranked)
 
 
-def teaching_runs(
+def training_runs(
     raw: mne.io.BaseRaw, dead: set[str], others: Sequence[Path], reading: Reading, picks: Any
 ) -> dict[Path, mne.io.BaseRaw]:
     """Load the nearest runs that have the channels that are ``dead`` in ``raw``."""
@@ -111,7 +111,7 @@ def _fit_cap(
         return None
 
     recordings = islice(filter(lambda raw: raw is not None, map(wearing, people)), _MOST_PEOPLE)
-    with warnings.catch_warnings(action="ignore"), suppress(ValueError):  # no one can teach
+    with warnings.catch_warnings(action="ignore"), suppress(ValueError):  # no recording is usable
         model = fit_study(recordings, annotations=list(reading.repaired))
         if model.study and (count := int(model.study.counts.max())) >= _FEWEST_PEOPLE:
             return model, count

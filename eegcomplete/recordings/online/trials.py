@@ -23,7 +23,7 @@ from .. import touchup
 from ..finding import FOCAL, IN_SAMPLES, Search, Survey, require_signal, survey
 from ..model import Model
 from ..referencing import faulty_references, own_references
-from ..repairing import informed
+from ..repairing import with_study
 from ..samples import Samples
 from ..wording import listing
 from .report import FillReport, beyond, blank_report
@@ -78,7 +78,7 @@ class TrialModel:
         withheld = faulty_references(samples, found) + own_references(samples, found)
         for kind, rows in found.groups.items():
             study = other.usual(samples.layout.names(rows)) if other and kind == "eeg" else None
-            track = informed(found.track(samples, kind), study, np.isin(rows, withheld), settings)
+            track = with_study(found.track(samples, kind), study, np.isin(rows, withheld), settings)
             if track.missing.length.sum() == len(rows) * track.n_times:
                 continue
             model, known = pipeline.learn([track], settings)

@@ -16,7 +16,7 @@ from ...signals.damage import KINDS
 from ...signals.fill.bridge import bridge
 from ...signals.model.sample import known_channels
 from ...signals.outcome import Outcome, Reason, Settings
-from ...signals.pipeline import mend
+from ...signals.pipeline import repair_track
 from ...signals.runs import Runs
 from ...signals.threads import each
 from ...signals.track import BRIEF, Track
@@ -231,7 +231,7 @@ class _Bench:
             yield method, tally, squares
 
     def _repair(self, part: Track, data: np.ndarray, method: str) -> tuple[np.ndarray, Outcome]:
-        outcome = mend(holding(part, data), replace(self.settings, method=method))
+        outcome = repair_track(holding(part, data), replace(self.settings, method=method))
         if outcome.data_rank < min(known_channels(part).sum(), part.n_times // 4):
             self._note(
                 f"Some {self.ch_type} channels are sums of others, as after an average reference "

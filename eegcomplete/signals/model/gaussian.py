@@ -63,7 +63,10 @@ def leave_one_out(
     whole = np.flatnonzero(~lost.any(1))
     residual[whole] = scores[whole] * variance[:1, :, None].astype(scores.dtype)
     for items, rows in by_count(lost):
-        (inverse, which), places = _inverses(precision, rows), (np.arange(len(items))[:, None], rows)
+        (inverse, which), places = (
+            _inverses(precision, rows),
+            (np.arange(len(items))[:, None], rows),
+        )
         ties, left = precision[rows[which.searchsorted(np.arange(len(inverse)))]], scores[items]
         information = (diagonals(precision) - np.einsum("mkn,mkn->mn", ties, inverse @ ties))[which]
         information[places] = 1 / diagonals(inverse)[which]

@@ -199,7 +199,7 @@ def people(small, make_raw):
 
 def test_dead_channels_are_learned_from_the_other_people(small, people):
     (result,) = small.repair(subjects="01", report=True).recordings
-    taught = error(small.result(), people[0])
+    helped = error(small.result(), people[0])
     assert (result.study_size, result.suspects) == (4, "O2")
     page = (small.out / "report.html").read_text("utf-8")
     assert "O2: looks faulty where it was not marked" in page
@@ -207,7 +207,7 @@ def test_dead_channels_are_learned_from_the_other_people(small, people):
     assert main(["bids", str(small.root), str(small.out), "--subject", "01", "--no-study"]) == 1
     (result,) = small.repair(subjects="01", study=False, overwrite=True).recordings
     assert result.study_size == 0
-    assert taught < 0.8 * error(small.result(), people[0])
+    assert helped < 0.8 * error(small.result(), people[0])
 
 
 def test_a_channel_that_the_search_finds_dead_is_learned_from_the_study(small, people):

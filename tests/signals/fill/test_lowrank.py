@@ -7,7 +7,7 @@ from eegcomplete.signals import blocks
 from eegcomplete.signals.damage import draw_damage
 from eegcomplete.signals.fill import lowrank
 from eegcomplete.signals.outcome import Estimator, Settings
-from eegcomplete.signals.pipeline import mend
+from eegcomplete.signals.pipeline import repair_track
 from eegcomplete.signals.segments import fold, unfold
 from eegcomplete.signals.sensors import Sensors
 from eegcomplete.tensor import Tucker
@@ -20,7 +20,7 @@ def run(make_track):
     def run(data, missing, epoch=None, sfreq=100.0, **options):
         filled = np.where(missing, np.nan, data)
         track = make_track(filled, missing, sfreq, epoch=epoch)
-        return filled, mend(track, Settings(**{"max_error": None, **options}))
+        return filled, repair_track(track, Settings(**{"max_error": None, **options}))
 
     return run
 
@@ -161,6 +161,6 @@ def test_the_unit_of_a_kind_of_sensor_changes_nothing(make_track, eeg, options):
         gains = gain ** kinds[:, None]
         data = np.where(missing, np.nan, eeg * gains)
         track = replace(make_track(data, missing), sensors=lambda: sensors)
-        outcome = mend(track, Settings(max_error=None, **options))
+        outcome = repair_track(track, Settings(max_error=None, **options))
         results.append([rms((data / gains - eeg)[missing]), *outcome.rank])
     np.testing.assert_allclose(*results, rtol=0.1)
