@@ -220,3 +220,13 @@ def test_what_cannot_be_taken(raw):
 def test_every_public_name_loads():
     assert {"repair", "fit", "find_missing", "insert_gaps"} <= set(eegcomplete.__all__)
     assert all(getattr(eegcomplete, name) for name in eegcomplete.__all__)
+
+
+def test_a_large_recording_is_copied_whole(make_raw):
+    raw = make_raw(70.0, 32, 500.0)
+    raw.info["bads"], before = ["Cz"], raw.get_data()
+    repaired = repair(raw)[0]
+    assert_array_equal(raw.get_data(), before)
+    others = np.array(raw.ch_names) != "Cz"
+    assert_array_equal(repaired.get_data()[others], before[others])
+    assert raw.info["bads"] == ["Cz"]

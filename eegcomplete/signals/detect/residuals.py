@@ -106,10 +106,9 @@ class Windows:
     def mean_over(self, values: np.ndarray, pieces: Pieces) -> np.ndarray:
         """Return the mean of (windows, channels) values over the windows that each piece meets."""
         channel, (first, last) = pieces.channel, self.overlapping(pieces.start, pieces.stop)
-        met = values[expand(first, last - first), channel.repeat(last - first)]
-        return np.add.reduceat(met, np.cumsum(last - first) - (last - first), dtype=float) / (
-            last - first
-        )
+        count = last - first
+        met = values[expand(first, count), channel.repeat(count)]
+        return np.add.reduceat(met, count.cumsum() - count, dtype=float) / count
 
     def samples(self, mask: np.ndarray) -> Runs:
         """Return the samples of the windows in a (windows, channels) mask."""
@@ -346,7 +345,8 @@ def _sudden(
     whole = (first >= 0) & (first + size <= len(flat))
     near = np.empty((len(first), size))
     near[~whole] = flat.take(first[~whole, None] + np.arange(size), mode="clip")
-    near[whole] = sliding_window_view(flat, size)[first[whole]] if whole.any() else 0
+    if whole.any():
+        near[whole] = sliding_window_view(flat, size)[first[whole]]
     lagged = sliding_window_view(near, 2 * reach, axis=1)
     innovations = (filters[rows, None, ::away] @ lagged)[:, 0, ::away]
     valid = np.arange(2 * reach) < room[:, None] - order

@@ -29,9 +29,8 @@ class Posterior:
             part = _part(data, some)
             history = solver.fill(part, tol, rng)
             if part is not data:
-                data.reshape(len(data), len(some), -1)[:, some] = part.reshape(
-                    len(data), some.sum(), -1
-                )
+                stretches = data.reshape(len(data), len(some), -1)
+                stretches[:, some] = part.reshape(len(data), some.sum(), -1)
         return history
 
     def draw_error(self, rng: np.random.Generator) -> np.ndarray:
@@ -56,6 +55,5 @@ def _part(array: np.ndarray, stretches: np.ndarray) -> np.ndarray:
     """Return all stretches of (channels, samples), or a copy of some of equal length."""
     if stretches.all():
         return array
-    return (
-        array.reshape(len(array), len(stretches), -1).compress(stretches, 1).reshape(len(array), -1)
-    )
+    part = array.reshape(len(array), len(stretches), -1).compress(stretches, 1)
+    return part.reshape(len(array), -1)

@@ -141,9 +141,8 @@ def _start(windows: np.ndarray, missing: np.ndarray, noise: SensorNoise) -> None
         return
     lost, shape = long.to_mask(n_channels, 0, mask.shape[1]), (n_channels, len(some), length)
     precision = noise.precision / np.outer(noise.scale, noise.scale)
-    guess = conditional_mean(
-        precision, detrended(part.reshape(shape)).reshape(mask.shape).T, lost.T
-    ).T
+    waves = detrended(part.reshape(shape)).reshape(mask.shape)
+    guess = conditional_mean(precision, waves.T, lost.T).T
     rest = part - guess
     bridge(rest, runs, np.full(len(some), length))
     windows[:, some] = np.where(lost, guess + rest, part).reshape(shape)

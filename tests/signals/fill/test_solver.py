@@ -1,5 +1,7 @@
 """The solver against the Gaussian conditional, written out in full."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from scipy.fft import dct
@@ -127,6 +129,13 @@ def test_draws_have_the_conditional_variance(sources):
     found = np.mean([solver.draw_error(rng) ** 2 for _ in range(150)], axis=0)
     assert np.mean(found / exact) == pytest.approx(1, abs=0.05)
     assert np.corrcoef(np.log(found), np.log(exact))[0, 1] > 0.95
+    assert np.mean(solver.error_variance(rng, 150) / exact) == pytest.approx(1, abs=0.1)
+
+
+def test_a_preconditioner_drops_only_the_taps_that_whiten_little(sources):
+    padded = replace(sources, filters=np.pad(sources.filters, [(0, 0), (0, 30)]))
+    assert padded.rough.order in range(4, 9)
+    np.testing.assert_allclose(padded.rough.filters[:, 0], sources.filters[:, 0], rtol=0.2)
 
 
 def test_filters_are_recovered_from_short_windows(sources):

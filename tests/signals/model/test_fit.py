@@ -4,6 +4,8 @@ import numpy as np
 
 from eegcomplete.signals.model.fit import fit
 from eegcomplete.signals.model.sample import Sample
+from eegcomplete.signals.outcome import Settings
+from eegcomplete.signals.pipeline import repair_track
 
 
 def test_seams_in_upsampled_data_do_not_inflate_the_model(make_raw, make_track):
@@ -18,3 +20,14 @@ def test_seams_in_upsampled_data_do_not_inflate_the_model(make_raw, make_track):
     damaged = whole.hiding(hidden)
     clean, found = (fit(s, track, np.random.default_rng(0), evoked=False) for s in (whole, damaged))
     np.testing.assert_allclose(found.rms, clean.rms, rtol=0.3)
+
+
+def test_a_cap_of_many_channels_is_learned_in_wide_bands(make_track):
+    rng = np.random.default_rng(0)
+    true = rng.normal(size=(320, 10)) @ rng.normal(size=(10, 3000))
+    true += 0.3 * rng.normal(size=true.shape)
+    missing = np.zeros(true.shape, bool)
+    missing[5, 1000:1300] = True
+    data = np.where(missing, np.nan, true)
+    repair_track(make_track(data, missing), Settings())
+    assert np.std((data - true)[missing]) < 0.45
