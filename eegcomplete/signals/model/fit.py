@@ -28,7 +28,7 @@ _AVERAGED = 0.01  # the RMS of the channels' sum, over one channel's, which is r
 _NEGLIGIBLE = 1e-4  # a lost share that straight bridges cover well enough
 _LIGHT = 0.05  # a lost share for which early rounds are not worth most of the sample
 _HEAVY, _SEVERE = 0.15, 0.35  # lost shares from which EM needs more rounds, and more again
-_SEAMLESS = 0.9  # the share of the losses that are whole windows
+_SEAMS = 0.25  # the share of the windows with a partial loss that the first M step can do without
 _DRIFT = 4.0  # the variance of the epochs' levels over that within them, from which they drift
 _BATCH = 1 << 19  # values in one solve of the E step
 _ROUGH = 1e-2, 3e-3  # its tolerance for brief losses, and for long ones, which converge late
@@ -68,10 +68,9 @@ def fit(sample: Sample, track: Track, rng: np.random.Generator, *, evoked: bool)
 
     data, missing, lost = sample.data, sample.missing, sample.lost
     spread, response = np.sqrt(sample.usual_power), np.zeros(data.shape[::2])
-    stages = _schedule(sample, conditions)
-    first = sample.first_part(track.sfreq) if stages else data.shape[1]
-    _start(data[:, :first], missing[:, :first], noise)
-    sources = m_step(data[:, :first])
+    first, stages = _schedule(sample, conditions)
+    _start(data[:, : first[-1] + 1], missing[:, : first[-1] + 1], noise)
+    sources = m_step(data if len(first) == data.shape[1] else data.take(first, 1))
     for stage in stages:
         windows = data[:, : stage.windows]
         for _ in range(stage.rounds):
@@ -110,25 +109,23 @@ class _Stage(NamedTuple):
     draws: bool
 
 
-def _schedule(sample: Sample, conditions: Conditions) -> list[_Stage]:
-    """Return the stages of EM that the sample's losses call for; the last has all windows."""
-    lost, total, first = sample.lost, sample.data.shape[1], sample.first_part(conditions.sfreq)
+def _schedule(sample: Sample, conditions: Conditions) -> tuple[np.ndarray, list[_Stage]]:
+    """Return the windows of the first M step, and the stages of EM; the last has all windows."""
+    lost, total, part = sample.lost, sample.data.shape[1], sample.first_part(conditions.sfreq)
     if lost.mean() < _NEGLIGIBLE:
-        return []
-    share = lost[:, :first].mean()
+        return np.arange(total), []
+    first, share = np.arange(part), lost[:, :part].mean()
+    seams = np.any(lost[:, :part] % 1, axis=0)
     if share > _HEAVY:
-        early = [
-            _Stage(first, 2, 0.05, False),
-            _Stage(first, 3 + 3 * int(share > _SEVERE), 0.005, True),
-        ]
-        return [*early, _Stage(total, 4, 0.001, True)]
-    if np.sum(lost == 1) > _SEAMLESS * lost.sum():
-        # Whole windows start near their mean, with no seams for early rounds to smooth away.
-        return [_Stage(total, 4, 0.1, True)]
-    if share < (_LIGHT if conditions.long and 2 * first > total else _NEGLIGIBLE):
+        drawn = _Stage(part, 6 if share > _SEVERE else 3, 0.005, True)
+        return first, [_Stage(part, 2, 0.05, False), drawn, _Stage(total, 4, 0.001, True)]
+    if seams.mean() < _SEAMS:
+        # A channel that is lost for a whole window starts near its mean, and needs no early rounds.
+        return first[~seams], [_Stage(total, 4, 0.1, True)]
+    if share < (_LIGHT if conditions.long and 2 * part > total else _NEGLIGIBLE):
         # Sources that were learned from seams may be far too loud to draw from.
-        return [_Stage(total, 1, 0, False)]
-    return [_Stage(first, 5, 0.05, False), _Stage(total, 1, 0, True)]
+        return first, [_Stage(total, 1, 0, False)]
+    return first, [_Stage(part, 5, 0.05, False), _Stage(total, 1, 0, True)]
 
 
 def _start(windows: np.ndarray, missing: np.ndarray, noise: SensorNoise) -> None:
