@@ -8,7 +8,7 @@ channels ``m`` are lost at all times, the system splits into a small one for eac
 
 from __future__ import annotations
 
-from functools import lru_cache, reduce
+from functools import cached_property, lru_cache, reduce
 
 import numpy as np
 from scipy.fft import dct, idct, irfft, next_fast_len, rfft
@@ -35,7 +35,8 @@ class SeparableSolver:
 
     def __init__(self, sources: Sources, missing: np.ndarray, lengths: np.ndarray) -> None:
         dtype = np.float32 if sources.well_conditioned else np.float64
-        self._lost = missing[:, :: lengths[0]]
+        self._sources, self._lost = sources, missing[:, :: lengths[0]]
+        self._fibre = np.cumsum(self._lost).reshape(self._lost.shape) - 1
         self._unmixing = sources.unmixing.astype(dtype)
         self._precision = cosine_precision(sources, int(lengths[0])).astype(dtype)
         self._groups = []
@@ -53,37 +54,43 @@ class SeparableSolver:
         cells = data.reshape(*self._lost.shape, -1)
         believed = cells.astype(self._unmixing.dtype)
         believed[self._lost] = 0
-        cosines = dct(believed, norm="ortho", overwrite_x=True).swapaxes(0, 1)
-        scores = self._unmixing @ cosines
+        scores = self._unmixing @ dct(believed, norm="ortho", overwrite_x=True).swapaxes(0, 1)
         scores *= self._precision
-        cells[self._lost] = self._solve(scores, rng)
+        mean = np.empty((self._lost.sum(), cells.shape[2]), scores.dtype)
+        for stretches, rows, factor in self._groups:
+            gradient = (self._unmixing.T[rows.T] @ scores[stretches]).swapaxes(0, 1)
+            mean[self._fibre[rows, stretches]] = -_backward(factor, _forward(factor, gradient))
+        cells[self._lost] = idct(mean if rng is None else mean + self._draw(rng), norm="ortho")
         return np.zeros(1)
 
     def draw_error(self, rng: np.random.Generator) -> np.ndarray:
         """Draw what a fill cannot know."""
-        return self._solve(None, rng).ravel()
+        return idct(self._draw(rng), norm="ortho").ravel().astype(float)
 
     def error_variance(self, rng: np.random.Generator, count: int) -> np.ndarray:
         """Return the mean square of ``count`` such draws."""
-        return (
-            reduce(np.add, (self.draw_error(rng).astype(float) ** 2 for _ in range(count))) / count
-        )
+        return reduce(np.add, (self.draw_error(rng) ** 2 for _ in range(count))) / count
 
-    def _solve(self, scores: np.ndarray | None, rng: np.random.Generator | None) -> np.ndarray:
-        """Return the lost fibres ``inv(L') (z - inv(L) g)``, for a gradient g and white noise z."""
-        fibre = np.cumsum(self._lost).reshape(self._lost.shape) - 1
-        shape, dtype = (self._lost.sum(), self._precision.shape[1]), self._precision.dtype
-        result = np.zeros(shape, dtype)
-        if rng is not None:
-            result[:] = rng.standard_normal(shape, np.float32)
+    def _draw(self, rng: np.random.Generator) -> np.ndarray:
+        """Return the cosines ``inv(L') z`` of each lost fibre, for white noise ``z``.
+
+        What leaks into a cosine is a smooth drift. Drawn cosine by cosine it would be noise in
+        bands that should be empty, so each is scaled back to its channel's own spectrum.
+        """
+        shape = self._lost.sum(), self._precision.shape[1]
+        drawn = rng.standard_normal(shape, np.float32).astype(self._precision.dtype)
         for stretches, rows, factor in self._groups:
-            values = result[fibre[rows, stretches]]
-            if scores is not None:
-                gradient = (self._unmixing.T[rows.T] @ scores[stretches]).swapaxes(0, 1)
-                values -= _substitute(factor, gradient)
-            _substitute(factor[::-1, ::-1].swapaxes(0, 1), values[::-1])
-            result[fibre[rows, stretches]] = values
-        return idct(result, norm="ortho", overwrite_x=True)
+            fibres = self._fibre[rows, stretches]
+            drawn[fibres] = _backward(factor, drawn[fibres]) * self._without_leaks[rows]
+        return drawn
+
+    @cached_property
+    def _without_leaks(self) -> np.ndarray:
+        """The (channels, cosines) ratio of a lost channel's deviations, without and with leaks."""
+        sources, length = self._sources, self._precision.shape[1]
+        pure = 1 / sources.variances((np.arange(length) + 0.5) * sources.sfreq / length / 2)
+        weights = sources.unmixing.T**2
+        return np.sqrt(weights @ self._precision / (weights @ pure))
 
 
 @lru_cache(maxsize=4)
@@ -115,9 +122,14 @@ def _cholesky(matrices: np.ndarray) -> np.ndarray:
     return matrices
 
 
-def _substitute(lower: np.ndarray, values: np.ndarray) -> np.ndarray:
-    """Solve the triangular systems (m, m, ...) for (m, ...) in place."""
+def _forward(lower: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """Solve the triangular systems ``L x = values`` in place, for (m, m, ...) and (m, ...)."""
     for i, row in enumerate(values):
         row -= np.einsum("k...,k...->...", lower[i, :i], values[:i])
         row /= lower[i, i]
     return values
+
+
+def _backward(lower: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """Solve ``L' x = values`` likewise."""
+    return _forward(lower[::-1, ::-1].swapaxes(0, 1), values[::-1])[::-1]

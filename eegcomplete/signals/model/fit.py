@@ -119,8 +119,8 @@ def _schedule(sample: Sample, conditions: Conditions) -> tuple[np.ndarray, list[
     if share > _HEAVY:
         drawn = _Stage(part, 6 if share > _SEVERE else 3, 0.005, True)
         return first, [_Stage(part, 2, 0.05, False), drawn, _Stage(total, 4, 0.001, True)]
-    if seams.mean() < _SEAMS:
-        # A channel that is lost for a whole window starts near its mean, and needs no early rounds.
+    if conditions.epochs and seams.mean() < _SEAMS:
+        # A channel that is lost for a whole epoch starts near its mean, and needs no early rounds.
         return first[~seams], [_Stage(total, 4, 0.1, True)]
     if share < (_LIGHT if conditions.long and 2 * part > total else _NEGLIGIBLE):
         # Sources that were learned from seams may be far too loud to draw from.
