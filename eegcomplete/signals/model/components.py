@@ -82,17 +82,22 @@ def estimate(windows: np.ndarray, conditions: Conditions, start: Sources | None 
     n_channels, n_windows, length = windows.shape
     weights = window_weights(windows)
     narrow, widths, band = narrow_covariances(windows, weights, sfreq)
-    scale = _scales(diagonals(narrow))
     covariance = widen(narrow, band)
     if conditions.epochs:
         covariance[0] += trend_covariance(windows, weights)
     if n_channels > _DENSE:
         band, first = np.unique(band, return_index=True)
         narrow, widths = np.add.reduceat(narrow, first), np.add.reduceat(widths, first)
+    # In a band that a low-pass has emptied, one channel's noise or seams would dwarf the others.
+    density = np.median(diagonals(narrow), axis=1) / widths
+    held = density >= _FAINT * density[band == 2].max(initial=0)
+    scale = _scales(diagonals(narrow)[held])
     narrow /= np.outer(scale, scale)
     power = np.maximum(diagonals(narrow).mean(1), 1e-30)[:, None, None]
     shape = (
-        _structure(narrow / power, scale, conditions.positions) if shrinkage else np.eye(n_channels)
+        _structure((narrow / power)[held], scale, conditions.positions)
+        if shrinkage
+        else np.eye(n_channels)
     )
     blended = (1 - shrinkage) * narrow + power * shrinkage * shape if shrinkage else narrow
     diagonals(blended)[:] += floor * np.maximum(diagonals(blended), 0.01 * power[:, 0])

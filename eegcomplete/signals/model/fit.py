@@ -123,7 +123,7 @@ def _schedule(sample: Sample, conditions: Conditions) -> tuple[np.ndarray, list[
         # A channel that is lost for a whole epoch starts near its mean, and needs no early rounds.
         return first[~seams], [_Stage(total, 4, 0.1, True)]
     if share < (_LIGHT if conditions.long and 2 * part > total else _NEGLIGIBLE):
-        # Sources that were learned from seams may be far too loud to draw from.
+        # So few fills cannot make the model too sure of itself, and need no draws.
         return first, [_Stage(total, 1, 0, False)]
     return first, [_Stage(part, 5, 0.05, False), _Stage(total, 1, 0, True)]
 

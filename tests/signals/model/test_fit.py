@@ -19,7 +19,18 @@ def test_seams_in_upsampled_data_do_not_inflate_the_model(make_raw, make_track):
     hidden[12, 4, -1] = hidden[12, 15, -256:] = hidden[2, 10, 0] = hidden[2, 14, :256] = True
     damaged = whole.hiding(hidden)
     clean, found = (fit(s, track, np.random.default_rng(0), evoked=False) for s in (whole, damaged))
-    np.testing.assert_allclose(found.rms, clean.rms, rtol=0.3)
+    np.testing.assert_allclose(found.rms, clean.rms, rtol=0.05)
+
+
+def test_one_noisy_channel_in_upsampled_data_does_not_inflate_the_model(make_raw, make_track):
+    data = make_raw(20.0, 64, 160.0, blinks=False).resample(512).get_data()
+    data[6] += data.std() * np.random.default_rng(0).standard_normal(data.shape[1])
+    none = np.zeros((64, 10, 1024), bool)
+    sample = Sample(data.reshape(none.shape), none, np.zeros(64))
+    track = make_track(data, none.reshape(data.shape), sfreq=512.0)
+    assert np.all(
+        fit(sample, track, np.random.default_rng(0), evoked=False).rms < 1.5 * data.std(1)
+    )
 
 
 def test_a_cap_of_many_channels_is_learned_in_wide_bands(make_track):
