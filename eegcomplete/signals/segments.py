@@ -37,6 +37,8 @@ class Grid:
 
     def fold(self, data: np.ndarray, padding: float | bool = np.nan) -> np.ndarray:
         """Return the block's (channels, columns) as a tensor, ``padding`` where it has none."""
+        if data.shape[1] > self.columns[-1]:
+            return fold(data, self.length, padding)
         wide = np.full((len(data), self.columns[-1] + 1), padding)
         wide[:, self.columns] = data
         return fold(wide, self.length, padding)

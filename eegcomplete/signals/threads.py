@@ -41,14 +41,13 @@ def own_threads() -> Iterator[int]:
 
 
 def both(first: Callable[[], Item], second: Callable[[], Result]) -> tuple[Item, Result]:
-    """Return the results of two unrelated calls, made side by side; ``second`` has threads."""
+    """Return the results of two unrelated calls, made side by side."""
     with own_threads() as workers:
         if workers < 2:
             return first(), second()
-        with ThreadPoolExecutor(1, initializer=_workers.set, initargs=(1,)) as pool:
-            one = pool.submit(first)
-            other = second()
-            return one.result(), other
+        with ThreadPoolExecutor(1) as pool:
+            other = pool.submit(copy_context().run, second)
+            return first(), other.result()
 
 
 def each(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:

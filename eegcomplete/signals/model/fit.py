@@ -27,6 +27,7 @@ from .statistics import detrended, diagonals
 _AVERAGED = 0.01  # the RMS of the channels' sum, over one channel's, which is rounding
 _NEGLIGIBLE = 1e-4  # a lost share that straight bridges cover well enough
 _LIGHT = 0.05  # a lost share for which early rounds are not worth most of the sample
+_FEW = 0.15  # the lost share of the worst channel, below which its fills need no draws
 _HEAVY, _SEVERE = 0.15, 0.35  # lost shares from which EM needs more rounds, and more again
 _SEAMS = 0.25  # the share of the windows with a partial loss that the first M step can do without
 _DRIFT = 4.0  # the variance of the epochs' levels over that within them, from which they drift
@@ -122,27 +123,33 @@ def _schedule(sample: Sample, conditions: Conditions) -> tuple[np.ndarray, list[
     if conditions.epochs and seams.mean() < _SEAMS:
         # A channel that is lost for a whole epoch starts near its mean, and needs no early rounds.
         return first[~seams], [_Stage(total, 4, 0.1, True)]
-    if share < (_LIGHT if conditions.long and 2 * part > total else _NEGLIGIBLE):
-        # So few fills cannot make the model too sure of itself, and need no draws.
-        return first, [_Stage(total, 1, 0, False)]
-    return first, [_Stage(part, 5, 0.05, False), _Stage(total, 1, 0, True)]
+    if share >= (_LIGHT if conditions.long and 2 * part > total else _NEGLIGIBLE):
+        return first, [_Stage(part, 5, 0.05, False), _Stage(total, 1, 0, True)]
+    # So few fills can make do with rough sources, and cannot make the model too sure of itself.
+    few = lost.mean(1).max() < _FEW
+    return first[: max(total // 4, 1) if few else None], [_Stage(total, 1, 0, not few)]
 
 
 def _start(windows: np.ndarray, missing: np.ndarray, noise: SensorNoise) -> None:
     """Replace the bridges over long losses by what the other channels predict at each instant."""
     n_channels, _, length = windows.shape
-    some = np.flatnonzero((missing.sum(2) > length / 10).any(0))
-    part, mask = (array.take(some, 1).reshape(n_channels, -1) for array in (windows, missing))
-    runs = Runs.from_mask(mask)
-    if not (long := runs[runs.length > length / 10]):
-        return
-    lost, shape = long.to_mask(n_channels, 0, mask.shape[1]), (n_channels, len(some), length)
     precision = noise.precision / np.outer(noise.scale, noise.scale)
-    waves = detrended(part.reshape(shape)).reshape(mask.shape)
-    guess = conditional_mean(precision, waves.T, lost.T).T
-    rest = part - guess
-    bridge(rest, runs, np.full(len(some), length))
-    windows[:, some] = np.where(lost, guess + rest, part).reshape(shape)
+
+    def one(batch: np.ndarray) -> None:
+        data, runs = (
+            windows.take(batch, 1),
+            Runs.from_mask(missing.take(batch, 1).reshape(n_channels, -1)),
+        )
+        if long := runs[runs.length > length / 10]:
+            waves, flat = detrended(data).reshape(n_channels, -1), data.reshape(n_channels, -1)
+            lost = long.to_mask(n_channels, 0, flat.shape[1])
+            guess = conditional_mean(precision, waves.T, lost.T).T
+            rest = flat - guess
+            bridge(rest, runs, np.full(len(batch), length))
+            flat[lost] = guess[lost] + rest[lost]
+            windows[:, batch] = data
+
+    each(one, _batches(missing))
 
 
 def _e_step(
@@ -153,10 +160,7 @@ def _e_step(
     tol: float,
 ) -> None:
     """Fill the gaps of (channels, windows, times) roughly, in place; with ``rng``, by draws."""
-    damaged = np.flatnonzero(missing.any((0, 2)))
-    n_channels, _, length = windows.shape
-    parts = 2 * round(len(damaged) * n_channels * length / (2 * _BATCH) + 0.25)  # for two threads
-    batches = np.array_split(damaged, max(1, min(parts, len(damaged))))
+    (n_channels, _, length), batches = windows.shape, _batches(missing)
 
     def one(job: tuple[np.ndarray, np.random.Generator | None]) -> None:
         batch, own = job
@@ -165,9 +169,15 @@ def _e_step(
         Posterior(sources, mask, np.full(len(batch), length)).fill(data, tol, own)
         windows[:, batch] = data.reshape(n_channels, -1, length)
 
-    if len(damaged):
-        seeds = [None] * len(batches) if rng is None else rng.spawn(len(batches))
-        each(one, zip(batches, seeds, strict=True))
+    seeds = [None] * len(batches) if rng is None else rng.spawn(len(batches))
+    each(one, zip(batches, seeds, strict=True))
+
+
+def _batches(missing: np.ndarray) -> list[np.ndarray]:
+    """Return the damaged windows in batches: one, or an even number for two threads."""
+    damaged = np.flatnonzero(missing.any((0, 2)))
+    parts = 2 * round(len(damaged) * missing[:, 0].size / (2 * _BATCH) + 0.25)
+    return [batch for batch in np.array_split(damaged, max(parts, 1)) if len(batch)]
 
 
 def _shared_response(

@@ -10,6 +10,7 @@ so each set costs a solve of its own size, however many channels there are.
 from __future__ import annotations
 
 from collections.abc import Iterator
+from itertools import pairwise
 
 import numpy as np
 
@@ -17,12 +18,20 @@ from .statistics import diagonals
 
 OFTEN = 0.3  # the share of lost samples past which EM converges too slowly without a regression
 _RIDGE = 0.02  # of a channel's variance, in such a regression
+_STEADY = 30  # successive items with one set of lost channels, which then share their weights
 _BATCH = 1 << 19  # values in the matrices of one batch
 
 
 def conditional_mean(precision: np.ndarray, values: np.ndarray, lost: np.ndarray) -> np.ndarray:
     """Return (items, channels) ``values`` with ``E[x_m | x_o]`` in the places ``lost``."""
     values = np.where(lost, 0, values)
+    borders = np.r_[0, np.flatnonzero((lost[1:] != lost[:-1]).any(1)) + 1, len(lost)]
+    if len(lost) > _STEADY * len(borders):
+        for start, stop in pairwise(borders.tolist()):
+            if len(rows := np.flatnonzero(lost[start])):
+                weights = np.linalg.solve(precision[np.ix_(rows, rows)], -precision[rows])
+                values[start:stop, rows] = values[start:stop] @ weights.T
+        return values
     for items, rows in by_count(lost):
         inverse, which = _inverses(precision, rows)
         pull = np.take_along_axis(values[items] @ precision, rows, 1)

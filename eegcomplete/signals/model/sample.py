@@ -41,13 +41,14 @@ class Sample:
         return Sample(self.data[rows], self.missing[rows], self.level[rows])
 
     def hiding(self, hidden: np.ndarray) -> Sample:
-        """Return the sample with more of it missing, and centred on the rest."""
+        """Return the sample with more of it missing, and centred on the rest; it takes our data."""
         missing, means = self.missing | hidden, []
         for mask in (self.missing, missing):
             sums, count = _level_sums(self.data, mask)
             means.append(sums.sum(1) / count.sum(1).clip(1e-9))
         shift = np.where(missing.all((1, 2)), 0, means[1] - means[0])
-        sample = Sample(self.data - shift[:, None, None], missing, self.level + shift)
+        self.data[:] -= shift[:, None, None]
+        sample = Sample(self.data, missing, self.level + shift)
         bridge(*sample.flat)
         return sample
 

@@ -40,7 +40,7 @@ def narrow_covariances(
     used = np.flatnonzero(np.diff(edges))
 
     gains = np.sqrt(weights[:, None]) * taper
-    spectra = np.empty((n_channels, length // 2 + 1, n_windows), complex)
+    spectra = np.empty((n_channels, length // 2 + 1, n_windows), np.complex64)
 
     def transform(rows: slice) -> None:
         centred = detrended(windows[rows])  # drift would leak through the taper
@@ -48,7 +48,8 @@ def narrow_covariances(
         spectra[rows] = rfft(centred).swapaxes(1, 2)
 
     def covariance(index: int) -> np.ndarray:
-        band = spectra[:, edges[index] : edges[index + 1]].reshape(n_channels, -1).view(float)
+        band = spectra[:, edges[index] : edges[index + 1]].reshape(n_channels, -1)
+        band = band.view(np.float32).astype(float)
         return band @ band.T
 
     step = max(_CHUNK // (n_windows * length), 1)

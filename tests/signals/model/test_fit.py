@@ -17,7 +17,7 @@ def test_seams_in_upsampled_data_do_not_inflate_the_model(make_raw, make_track):
     whole = Sample(windows, np.zeros(windows.shape, bool), np.zeros(64))
     hidden = np.zeros(windows.shape, bool)
     hidden[12, 4, -1] = hidden[12, 15, -256:] = hidden[2, 10, 0] = hidden[2, 14, :256] = True
-    damaged = whole.hiding(hidden)
+    damaged = Sample(windows.copy(), whole.missing, whole.level).hiding(hidden)
     clean, found = (fit(s, track, np.random.default_rng(0), evoked=False) for s in (whole, damaged))
     np.testing.assert_allclose(found.rms, clean.rms, rtol=0.05)
 
