@@ -15,7 +15,6 @@ from .checks import Rank, read_entries, require_observed_slices
 from .folding import Folding
 from .methods import METHODS, Solution
 from .model import LowRank, Parts
-from .observed import keep
 from .outliers import without_outliers
 from .problem import Problem
 
@@ -200,9 +199,10 @@ def _root_mean_square(values: np.ndarray, count: int) -> float:
 
 
 def _merge(values: np.ndarray, estimate: np.ndarray, known: np.ndarray) -> np.ndarray:
-    """Write the estimate over the zeros of `values`, keeping all other bits."""
-    bits = values.view(np.int64)
-    bits |= keep(estimate, ~known).view(np.int64)
+    """Write the estimate, which is used up, over the zeros of `values`; keep all other bits."""
+    bits, filled = values.view(np.int64), estimate.view(np.int64)
+    filled *= ~known
+    bits |= filled
     return values
 
 
