@@ -11,7 +11,7 @@ import numpy as np
 from .runs import Pieces, Runs, expand
 from .track import Track
 
-_VALUES = 7 << 17  # more are faster, but each thread holds about six arrays of this size
+_VALUES = 6 << 17  # more are faster, but each thread holds about six arrays of this size
 _EPOCHS = 1 << 21  # their solves hold fewer arrays, and cost more for each block
 _MARGIN = 2.0  # seconds
 
