@@ -69,7 +69,7 @@ def _solve_without(
     values.put(out, 0)
     known.put(out, False)
     scale = np.sqrt(np.vdot(values, values) / np.count_nonzero(known)) or 1.0
-    solution = solve(replace(problem, values=values / scale, known=known))
+    solution = solve(replace(problem, values=values / scale, known=known, given=problem.known))
     return replace(solution, estimate=solution.estimate.scaled(scale))
 
 

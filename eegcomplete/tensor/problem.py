@@ -21,6 +21,7 @@ class Problem:
     max_iter: int
     tol: float
     rng: np.random.Generator
+    given: np.ndarray | None = None  # `known` with the outliers, if any are left out
 
     @cached_property
     def observed(self) -> Observed:

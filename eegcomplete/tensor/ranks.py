@@ -143,7 +143,7 @@ def search_rank(
     """Return a model and its relative error on held-out entries, unless none can be spared."""
     results: list[_Judged] = []
     while len(results) < _ATTEMPTS and all(map(_went_astray, results)):
-        spared = hold_out(problem.known, problem.rng)
+        spared = hold_out(problem.known, problem.rng, problem.given)
         if not spared.any():
             return None
         rest = problem.known & ~spared

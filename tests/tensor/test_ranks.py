@@ -104,6 +104,31 @@ def test_lost_fibres_are_judged_by_whole_fibres():
     np.testing.assert_allclose(result.tensor, true, atol=1e-3 * true.std())
 
 
+@pytest.mark.parametrize("scattered", [0.003, 0.05, 0.2])
+def test_fibres_and_scattered_entries_are_held_out_as_they_are_lost(scattered):
+    rng = np.random.default_rng(0)
+    fibres = np.broadcast_to(rng.random((32, 1, 30)) < 0.05, (32, 400, 30))
+    lost = fibres | (rng.random(fibres.shape) < scattered)
+    held = hold_out(~lost, rng)
+    whole = held & (held | lost).all(1, keepdims=True)
+    assert whole.sum() / held.sum() == pytest.approx(fibres.sum() / lost.sum(), abs=0.08)
+
+
+@pytest.mark.parametrize("flaw", [np.nan, 300.0])
+def test_a_few_gaps_or_outliers_do_not_overfit_lost_fibres(flaw):
+    """Each fibre has a part of its own, which predicts a gap in it but no other fibre."""
+    rng = np.random.default_rng(0)
+    shared = Tucker.random((12, 150, 10), 2, rng).full()
+    own = Tucker.random(shared.shape, (12, 8, 10), rng).full()
+    true = shared / shared.std() + 0.3 * own / own.std()
+    lost = np.zeros(true.shape, bool)
+    lost[[1, 4, 7, 10], :, [0, 3, 5, 8]] = True
+    result = complete(np.where(rng.random(true.shape) < 0.015, flaw, true), lost)
+    error = np.linalg.norm((result.tensor - true)[lost]) / np.linalg.norm(true[lost])
+    assert error < 0.5
+    assert result.held_out_error > error / 2
+
+
 def test_holding_out_leaves_every_slice_an_entry():
     known = np.eye(30, dtype=bool)
     known[:10, :10] = True
