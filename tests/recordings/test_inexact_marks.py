@@ -251,6 +251,15 @@ def test_an_artefact_that_ica_has_spread_costs_no_exact_sum(prepared):
     assert case.run() < 0.05
 
 
+@pytest.mark.parametrize("size", [3, 15])
+def test_an_artefact_of_two_channels_that_a_lost_one_never_saw_is_not_copied(case, size):
+    lost = slice(2000, 4400)
+    case.marked[case.row, lost] = True
+    for name, gain in (("C3", size), ("Pz", -0.6 * size)):
+        case.data[case.raw.ch_names.index(name), lost] += gain * noise(2400)
+    assert case.run() < min(0.6, 1.5 * case.log.expected_error["Cz"] + 0.01)
+
+
 def test_a_wrong_sample_among_scattered_losses_is_not_amplified(prepared):
     case = Case(prepared["upsampled"])
     case.marked[:] = np.arange(6000) % 12 < 8
@@ -261,7 +270,7 @@ def test_a_wrong_sample_among_scattered_losses_is_not_amplified(prepared):
     assert "straight line" in case.log.estimators
 
 
-@pytest.mark.parametrize("seed", [*range(24), 102, 127, 151, 156, 416, 448])
+@pytest.mark.parametrize("seed", [*range(24), 82, 102, 127, 151, 156, 285, 344, 416, 448, 619])
 def test_no_fill_is_far_outside_the_data(prepared, seed):
     rng = np.random.default_rng(seed)
     case = Case(prepared[list(PREPARATIONS)[seed % len(PREPARATIONS)]])

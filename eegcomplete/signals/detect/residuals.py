@@ -222,7 +222,8 @@ def vouched(noise: SensorNoise, found: Screen, cosines: np.ndarray) -> Screen:
     """
     some, faulty = np.flatnonzero(found.faulty.any(1) & found.believed.any(1)), found.faulty.copy()
     residual = leave_one_out(noise.exact, noise.exact @ cosines[some], found.lost[some])[0]
-    faulty[some] &= energy_of(residual) > _VOUCHED * found.energy[some]
+    broken = faulty[some] & (energy_of(residual) > _VOUCHED * found.energy[some])
+    faulty[some] &= broken.any(1, keepdims=True)  # one channel's residual may vanish by chance
     return replace(found, faulty=faulty)
 
 

@@ -107,8 +107,9 @@ def regress(
         scaled, lost = data[:, low:high] / noise.scale[:, None], long.to_mask(len(data), low, high)
         sound = ~doubted.to_mask(channel + 1, low, high)[channel]
         fade = (distances_to((sound & lost[channel])[None]).min(0)[0] / brief).clip(max=1)
-        lost[channel] = True
-        fast = scaled - uniform_filter1d(scaled, 4 * side, mode="nearest")
+        lost[channel], fast = True, scaled.copy()
+        bridge(fast, lost, np.array([high - low]))  # the donors' own fills may be as wild
+        fast -= uniform_filter1d(fast, 4 * side, mode="nearest")
         change = conditional_mean(noise.precision, fast.T, lost.T)[:, channel] - scaled[channel]
         before, after = np.flatnonzero(sound[: start - low]), np.flatnonzero(sound[stop - low :])
         if sides := [at for at in (before[-side:], after[:side] + stop - low) if len(at)]:

@@ -40,6 +40,12 @@ class Sample:
             return self
         return Sample(self.data[rows], self.missing[rows], self.level[rows])
 
+    def only(self, windows: np.ndarray) -> Sample:
+        """Return the sample of the windows that a boolean array selects."""
+        if windows.all():
+            return self
+        return Sample(self.data.compress(windows, 1), self.missing.compress(windows, 1), self.level)
+
     def hiding(self, hidden: np.ndarray) -> Sample:
         """Return the sample with more of it missing, and centred on the rest; it takes our data."""
         missing, means = self.missing | hidden, []

@@ -5,7 +5,7 @@ import numpy as np
 from eegcomplete.signals.model.fit import fit
 from eegcomplete.signals.model.sample import Sample
 from eegcomplete.signals.outcome import Settings
-from eegcomplete.signals.pipeline import repair_track
+from eegcomplete.signals.pipeline import learn, repair_track
 
 
 def test_seams_in_upsampled_data_do_not_inflate_the_model(make_raw, make_track):
@@ -42,3 +42,13 @@ def test_a_cap_of_many_channels_is_learned_in_wide_bands(make_track):
     data = np.where(missing, np.nan, true)
     repair_track(make_track(data, missing), Settings())
     assert np.std((data - true)[missing]) < 0.45
+
+
+def test_a_channel_seen_only_in_unusual_windows_keeps_them(make_raw, make_track):
+    data = make_raw(60.0, blinks=False).get_data()
+    missing = np.zeros(data.shape, bool)
+    missing[3, :4000] = missing[9, 4000:] = True
+    data[[0, 14], 4000:] += 2e-4 * np.random.default_rng(0).standard_normal(2000)
+    model = learn([make_track(data, missing)], Settings())[0]
+    assert 0.5 < model.noise.covariance[3, 3] < 2
+    assert 0.5 < model.rms[3] / data[3].std() < 2
