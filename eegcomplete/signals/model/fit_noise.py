@@ -27,14 +27,13 @@ from .level import jumps
 from .noise import SensorNoise
 from .sample import Sample
 from .statistics import diagonals, masked_median, orthonormal
+from .support import supported
 
 _ROUNDS = 3
 _SETTLED = 0.002  # the share of the windows that change in a last round, unless many are lost
 _MANY = 300  # windows, of which every second one is enough, as they overlap by half
 _DEGREES = (4, 50)  # of freedom of the Student-t weights, before and after faults are hidden
 _WILD = 25.0  # times a channel's usual energy, which keeps a stretch out of the first round
-_UNSEEN = 3.0  # times its mean energy beside a channel, from which another's state is a new one
-_REST = 0.2  # the share of each channel's measured windows that must be left to learn from
 _QUIET = 0.2  # the quantile of a channel's windows that is sound even if it loosens early on
 _ORDER = 12  # of the innovation filters
 _VALUES = 1 << 20  # the most samples, over all channels, that they are fitted to
@@ -58,7 +57,7 @@ def fit_noise(
     -------
     noise : SensorNoise
     sample : Sample
-        With its faults hidden, its jumps in level taken out, and only its `_supported` windows.
+        With its faults hidden, its jumps in level taken out, and only its `supported` windows.
     spread : bool
         Whether the empty sums of channels would bring marked faults back.
     """
@@ -74,17 +73,18 @@ def fit_noise(
     scale = _calm(power, (~lost | lost.all(0)).T)
     scale = np.sqrt(np.where(scale > 1e-12 * np.median(scale), scale, np.median(scale) or 1))
     cosines = cosines / scale[:, None].astype(np.float32)
-    power = np.where(lost, 0, power.T / scale**2)
-    kept = _supported(power, lost, windows.first) | wary
     none, faulty = np.zeros(len(data)), np.zeros_like(lost)
-    noise = SensorNoise(unit * scale, none, *_sums(sample.only(kept), scale), *[none] * 7)
+    noise = SensorNoise(unit * scale, none, *_sums(sample, scale), *[none] * 7)
     filled = np.where(lost[..., None], 0, cosines)
-    peaks = np.maximum.reduceat(power.max(1), windows.first)
-    calm = peaks <= max(_WILD if wary else np.inf, np.median(peaks))
+    peaks = np.maximum.reduceat((power.T / scale**2 * ~lost).max(1), windows.first)
+    kept = peaks <= max(_WILD if wary else np.inf, np.median(peaks))
     for number in range(_ROUNDS):
-        used = (kept & (calm | (number > 0))).repeat(np.diff(windows.first, append=len(lost)))
+        used = kept.repeat(np.diff(windows.first, append=len(lost)))
         noise = _covariance(noise, filled, lost | faulty, cosines, lost, used)
         found = screen(noise, windows, cosines, lost)
+        if not number and not (kept := supported(found) | wary).all():
+            null, exact = _sums(sample.only(kept), scale)
+            noise = replace(noise, null=null, exact=exact)
         changed, faulty = np.mean(found.faulty != faulty), found.faulty
         if number and changed + lost.mean() / 200 < _SETTLED:
             break
@@ -122,27 +122,6 @@ def _sums(sample: Sample, scale: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         steps = sample.step_covariance / np.outer(scale, scale)
         exact = np.linalg.inv(steps / (np.median(steps.diagonal()) or 1) + 1e-7 * exact)
     return orthonormal(sample.empty_sums(_AVERAGED) * scale), exact
-
-
-def _supported(power: np.ndarray, lost: np.ndarray, first: np.ndarray) -> np.ndarray:
-    """Return the stretches, by their ``first`` windows, in which the lost channels are predictable.
-
-    If a few channels share an artefact only while another is lost, nothing shows that one's part
-    in it. EM would keep whatever it first guessed, and then take the artefact for usual. So
-    stretches are left out where a channel is loud in a way that a lost one was hardly seen with.
-    ``power`` and ``lost`` are (windows, channels); loudness counts beyond the median channel's.
-    """
-    power = power / masked_median(power, ~lost).clip(1)[:, None]
-    seen, gone = (~lost).astype(float), lost.astype(float)
-    # All are (lost channel, loud channel).
-    beside, without = (part.T @ power / (part.T @ seen).clip(1) for part in (seen, gone))
-    limit = _UNSEEN * beside.clip(1)
-    limit[(without <= limit) | (gone.T @ power**2 <= seen.T @ power**2)] = np.inf
-    unseen = np.zeros(len(lost), bool)
-    for row in np.flatnonzero(np.isfinite(limit).any(1)):
-        unseen |= lost[:, row] & (power > limit[row]).any(1)
-    kept, shown = ~np.logical_or.reduceat(unseen, first), np.add.reduceat(seen, first)
-    return kept | np.any(kept @ shown < _REST * shown.sum(0))
 
 
 def _calm(energy: np.ndarray, used: np.ndarray) -> np.ndarray:
