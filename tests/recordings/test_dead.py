@@ -196,3 +196,16 @@ def test_no_montage_is_advised_where_it_would_not_help(cap):
     lone = move(without(cap, "C3"), lambda p: p * (np.array(cap.ch_names) == "C3")[:, None])
     with pytest.warns(RuntimeWarning, match="set_montage"):
         repair(lone)
+
+
+def test_a_dense_cap_rebuilds_from_the_nearest_channels(make_raw, monkeypatch):
+    clean = make_raw(20, 64)
+    full = repair(without(clean, "C3"))[0]
+    monkeypatch.setattr("eegcomplete.signals.fill.dead._MOST", 24)
+    raw = without(clean, "C3")
+    near = repair(raw)[0]
+    weights = np.linalg.lstsq(raw.get_data().T, near.get_data("C3")[0], rcond=None)[0]
+    used = np.array(raw.ch_names)[np.abs(weights) > 1e-6]
+    assert len(used) == 24
+    assert {"C1", "C5", "FC3", "CP3"} < set(used)
+    assert miss(near, clean, "C3") < 1.15 * miss(full, clean, "C3")

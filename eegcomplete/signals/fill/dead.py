@@ -22,6 +22,8 @@ from .regression import FixedSum, Prior
 Note = tuple[str, np.ndarray]
 
 _FEWEST = 3  # donors that lead fields or a study need
+# A fit to lead fields costs the cube of its donors, and on a dense cap far ones add nothing.
+_MOST, _NEAREST = 320, 12  # donors in all, unless more are needed to give each target this many
 # The model is fitted to the very channels by which it judges itself, so its residual variance is
 # multiplied: by more at the rim of a cap, where eyes and muscles add what no neighbour shows.
 _OPTIMISM, _AT_THE_RIM = 1.4, 2.0
@@ -99,8 +101,7 @@ class _Ground:
 
     def checked(self) -> _Ground:
         """Check the positions against the data, and drop a study that does not fit them."""
-        sensors = self.sensors
-        points = self.positions if sensors.points is None else sensors.points
+        sensors, points = self.sensors, self._points
         donors = self.known[np.isfinite(points[self.known]).all(1)]
         misplaced = astray(cdist(points[donors], points[donors]), self._observed(donors))
         if sensors.study is not None:
@@ -167,6 +168,7 @@ class _Ground:
         for placed in (on_scalp, self.sensors.placed):
             donors, targets = self.known[placed[self.known]], wanted[placed[wanted]]
             if len(donors) >= _FEWEST and len(targets):
+                donors = self._nearest(donors, targets)
                 fixed = self._sum(targets, donors, None)
                 if placed is on_scalp and seconds < _SHORT:
                     spline = spline_weights(self.positions[donors], self.positions[targets])
@@ -176,6 +178,19 @@ class _Ground:
                 sums.append(fixed)
                 wanted = np.setdiff1d(wanted, targets)
         return sums
+
+    def _nearest(self, donors: np.ndarray, targets: np.ndarray) -> np.ndarray:
+        """Return the donors that are among any target's nearest, if there are too many for all."""
+        distance = cdist(self._points[targets], self._points[donors])
+        if not np.isfinite(distance).all():
+            return donors
+        place = distance.argsort(1).argsort(1).min(0)
+        count = max(_MOST, np.count_nonzero(place < _NEAREST))
+        return np.sort(donors[np.argsort(place, kind="stable")[:count]])
+
+    @property
+    def _points(self) -> np.ndarray:
+        return self.positions if self.sensors.points is None else self.sensors.points
 
     def _observed(self, donors: np.ndarray) -> np.ndarray:
         own = np.searchsorted(self.known, donors)

@@ -28,7 +28,7 @@ def test_a_shared_state_that_lies_within_a_loss_is_left_out():
         pytest.param({"loud": np.s_[70:75, 1:3]}, id="it is brief"),
         pytest.param({"loud": np.s_[70:91]}, id="all channels are loud"),
         pytest.param({"loud": np.s_[70:112, 1:3], "lost": np.s_[70:84, 0]}, id="mostly seen"),
-        pytest.param({"loud": np.s_[::2, 1:3], "lost": np.s_[70:, 0]}, id="seen as often"),
+        pytest.param({"loud": np.s_[::7, 1:3], "lost": np.s_[70:, 0]}, id="seen as often"),
     ],
 )
 def test_other_loud_states_are_learned(case):
