@@ -128,7 +128,7 @@ class CausalFill:
     def _start(self, sample: np.ndarray, lost: np.ndarray) -> None:
         """Keep the learned level, unless this run has other offsets."""
         if (np.abs(sample - self._level.value) > _FAR * self._spread)[~lost].any():
-            self._level.jump(np.where(lost, 0, sample - self._level.value))
+            self._level.restart(np.where(lost, 0, sample - self._level.value))
         self._started = True
 
     def _plan(self, hidden: np.ndarray) -> None:

@@ -20,6 +20,7 @@ from ..model.gaussian import leave_one_out
 from ..model.noise import SensorNoise
 
 _LONG, _SHORT = 15.0, 2.0  # seconds of memory
+_FIRST, _SETTLING = 1.5, 6.0  # after a restart: seconds of memory, and the age over the memory
 _BIASED = 4.0  # standard deviations of the unexplained part's recent mean, from which it is drift
 _UNDONE = 4  # calls of `steer`, about a second, in which a gradual fault may go unnoticed
 _COUPLING = 3.0  # the largest eigenvalue of the loop over all channels that `_SHORT` keeps damped
@@ -37,6 +38,7 @@ class Drift:
         self.value, self._noise = level.copy(), noise
         self.step, self._slope, self._bias = np.zeros((3, len(level)))
         self._history = deque([np.array([level, self._slope, self._bias])], _UNDONE)
+        self._age = np.inf
         root = np.sqrt(noise.precision.diagonal())
         coupling = np.linalg.eigvalsh(noise.precision / np.outer(root, root))[-1]
         self._long, self._short = _LONG * sfreq, _SHORT * sfreq * max(coupling / _COUPLING, 1)
@@ -55,9 +57,16 @@ class Drift:
         self._bias += min(elapsed / self._short, 1) * (own - self._bias)
         rate = self._bias**2 / (self._bias**2 + _BIASED**2 * variance[0]) / self._short
         own *= noise.scale
-        pull = mean / self._long**2 + own * rate**2
+        self._age += elapsed
+        memory = np.clip(self._age / _SETTLING, self._long * _FIRST / _LONG, self._long)
+        pull = mean / memory**2 + own * rate**2
         self._slope += elapsed * np.where(count, pull, -self._slope / self._long)
-        self.step = self._slope + 2 * (mean / self._long + own * rate)
+        self.step = self._slope + 2 * (mean / memory + own * rate)
+
+    def restart(self, sizes: np.ndarray) -> None:
+        """Jump to levels whose slopes are unknown, and learn those with a memory that grows."""
+        self.jump(sizes)
+        self._age = 0
 
     def jump(self, sizes: np.ndarray) -> None:
         """Move each channel's level at once, and for good."""

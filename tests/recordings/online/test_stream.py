@@ -331,6 +331,15 @@ def test_the_level_follows_offsets_and_drift_that_the_model_never_saw(plain):
     assert error(Stream(model, live.info).repair(holed(true + level, gap)) - level, true, gap) < 0.8
 
 
+def test_a_steep_drift_in_all_channels_is_learned_within_seconds(plain):
+    model, live = plain
+    true, slopes = live.get_data(), np.random.default_rng(0).uniform(0.8e-6, 1.2e-6, 16)
+    level, gap = 0.02 + np.outer(slopes, np.arange(2000)), np.s_[8, 1500:1800]
+    filled = Stream(model, live.info).repair(holed(true + level, gap)) - level
+    drifted = np.std(slopes[8] * np.arange(300)) / true[8].std()
+    assert error(filled, true, gap) < drifted / 3
+
+
 def test_the_state_neither_grows_nor_wanders(plain):
     model, live = plain
     stream, data, sizes = Stream(model, live.info), holed(wrecked(live), 8), []
