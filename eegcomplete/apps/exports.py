@@ -5,10 +5,7 @@ MNE's own export scales triggers and other channels as if they were volts, or dr
 
 from __future__ import annotations
 
-import re
-import warnings
 from collections.abc import Sequence
-from datetime import datetime, timedelta
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +13,8 @@ import mne
 import numpy as np
 
 from ..recordings.channels import ELECTRODES
+from ..recordings.layout import start_time
+from . import brainvision
 from .units import MICROVOLTS, NO_UNIT, Unit, Units, units_to_write
 
 _EDF_STEPS = 2**16 - 1
@@ -33,7 +32,7 @@ def export(raw: mne.io.BaseRaw, path: Path, stated: Units | None = None) -> np.n
     if path.suffix == ".edf":
         return _write_edf(raw, path, units)
     if path.suffix == ".vhdr":
-        _write_brainvision(raw, path, units)
+        brainvision.write(raw, path, _brainvision_scales(raw, units))
     else:
         # MNE drops "STI 014" from a Raw that came from a file.
         detached = mne.io.RawArray(raw.get_data(), raw.info, raw.first_samp, verbose="warning")
@@ -43,46 +42,11 @@ def export(raw: mne.io.BaseRaw, path: Path, stated: Units | None = None) -> np.n
     return np.zeros(len(units))
 
 
-def start_time(raw: mne.io.BaseRaw) -> datetime | None:
-    """Return the date and time of the first sample."""
-    date = raw.info["meas_date"]
-    return date and date + timedelta(seconds=raw.first_time)
-
-
-def _write_brainvision(raw: mne.io.BaseRaw, path: Path, units: Sequence[Unit]) -> None:
-    import pybv
-
+def _brainvision_scales(raw: mne.io.BaseRaw, units: Sequence[Unit]) -> list[brainvision.Scale]:
     # MNE reads a channel without a unit as misc, so an electrode must have one.
     electrode = np.isin(raw.get_channel_types(), ELECTRODES)
     units = [MICROVOLTS if e and not u.text else u for e, u in zip(electrode, units, strict=True)]
-    volts = np.array([unit == MICROVOLTS for unit in units])
-    data = raw.get_data()
-    data /= np.where(volts, 1, [unit.scale for unit in units])[:, None]  # pybv scales the volts
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Encountered unsupported non-voltage units")
-        pybv.write_brainvision(
-            data=data,
-            sfreq=raw.info["sfreq"],
-            ch_names=raw.ch_names,
-            fname_base=path.stem,
-            folder_out=path.parent,
-            events=[_marker(raw, mark) for mark in raw.annotations],
-            resolution=np.where(volts, 0.1, 1.0),
-            unit=[unit.text or "n/a" for unit in units],
-            meas_date=start_time(raw),
-        )
-
-
-def _marker(raw: mne.io.BaseRaw, mark: dict[str, Any]) -> dict[str, Any]:
-    sfreq, text = raw.info["sfreq"], str(mark["description"])
-    onset = int(np.clip(round((mark["onset"] - raw.first_time) * sfreq), 0, raw.n_times - 1))
-    duration = int(np.clip(round(np.nan_to_num(mark["duration"]) * sfreq), 0, raw.n_times - onset))
-    marker = {"onset": onset, "duration": duration, "channels": []}
-    if coded := re.fullmatch(r"(?:Stimulus/S|Response/R) *(\d+)", text):
-        return marker | {"type": text.partition("/")[0], "description": int(coded[1])}
-    # A comma would end the marker's field, and a line break its entry.
-    text = " ".join(text.removeprefix("Comment/").replace(",", r"\1").splitlines())
-    return marker | {"type": "Comment", "description": text}
+    return [brainvision.Scale(unit, 0.1 if unit == MICROVOLTS else 1.0) for unit in units]
 
 
 def _write_edf(raw: mne.io.BaseRaw, path: Path, units: Sequence[Unit]) -> np.ndarray:

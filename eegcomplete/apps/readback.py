@@ -9,9 +9,8 @@ import mne
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..recordings.layout import Recording
+from ..recordings.layout import Recording, start_time
 from ..recordings.wording import listing
-from .exports import start_time
 from .units import Unit
 
 _SINGLE = 2 * float(np.finfo(np.float32).eps)  # relative error of a scaled 32-bit float

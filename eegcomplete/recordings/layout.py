@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import TypeAlias
 
 import mne
@@ -152,3 +152,9 @@ class Layout:
         for row, start, stop in np.column_stack([runs.channel, runs.start, runs.stop]).tolist():
             spans.setdefault((start, stop), []).append(self.ch_names[row])
         return spans
+
+
+def start_time(raw: mne.io.BaseRaw) -> datetime | None:
+    """Return the date and time of the first sample."""
+    date = raw.info["meas_date"]
+    return date and date + timedelta(seconds=raw.first_time)

@@ -74,6 +74,13 @@ def test_edf_labels_give_the_types_and_keep_their_spelling(tmp_path, raw):
     assert stored.get_channel_types() == ["eeg", "ecg", "eeg", "eeg"]
 
 
+def test_brainvision_keeps_the_types_of_markers(tmp_path, raw):
+    texts = ["Stimulus/S  1", "SyncStatus/Sync On", "left/hand", "Comment/a"]
+    raw.set_annotations(mne.Annotations([0.5, 1, 2, 3], [0, 0.1, np.nan, 0], texts))
+    formats.write(raw, tmp_path / "out.vhdr")
+    assert list(read(tmp_path / "out.vhdr").annotations.description) == texts
+
+
 def test_brainvision_keeps_triggers_and_the_samples_of_markers(tmp_path, raw):
     codes = np.arange(400.0) * 163
     stim = mne.io.RawArray(codes[None], mne.create_info(["STI"], 100, "stim"))

@@ -20,13 +20,13 @@ from mne_bids import BIDSPath
 
 from ...recordings.log import RepairLog
 from ...recordings.wording import listing
-from .. import readback
+from .. import brainvision, readback
 from ..marks import lost_marks
 from ..tables import EMPTY, Row, write_table
-from . import brainvision
 from .channel_table import updated_channels
 from .electrodes import spatial_files
 from .events import LABELS, take_events
+from .scaling import scales_of
 from .sidecars import each_path, source_uri, with_levels, write_json
 from .source import Source, bids_path
 
@@ -79,7 +79,7 @@ def write_recording(
     if source.datatype == "meg":
         _write_fif(raw, path)
     else:
-        scales = brainvision.scales(raw, source)
+        scales = scales_of(raw, source)
         brainvision.write(raw, path, scales)
         for row, scale in zip(channels, scales, strict=True):
             row["units"] = scale.listed

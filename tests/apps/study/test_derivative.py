@@ -12,9 +12,9 @@ import pybv
 import pytest
 
 import eegcomplete
-from eegcomplete.apps import readers
+from eegcomplete.apps import brainvision, readers
 from eegcomplete.apps.cli import main
-from eegcomplete.apps.study import brainvision, derivative, job, session
+from eegcomplete.apps.study import derivative, job, session
 
 DATE = datetime(2019, 5, 6, 7, 8, 9, tzinfo=UTC)
 AUX = 6 + np.sin(np.arange(2000.0))

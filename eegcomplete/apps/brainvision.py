@@ -1,11 +1,11 @@
-"""Write a derivative's BrainVision file a block at a time, each channel in its source's unit.
+"""Write a BrainVision file a block at a time, each channel in its own unit.
 
 The libraries that write this format hold the whole recording in memory several times.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import count
 from pathlib import Path
 from typing import NamedTuple
@@ -13,14 +13,11 @@ from typing import NamedTuple
 import mne
 import numpy as np
 
-from ...recordings.channels import ELECTRODES
-from ..exports import start_time
-from ..tables import EMPTY
-from ..units import MICROVOLTS, Unit, stated_units, units_to_write
-from .source import Source
+from ..recordings.layout import start_time
+from .tables import EMPTY
+from .units import Unit
 
 _BLOCK = 1 << 20  # values
-_VOLTAGES = {"v": "V", "m": "mV", "u": MICROVOLTS.text, "n": "nV"}  # by their first letter
 
 
 class Scale(NamedTuple):
@@ -28,40 +25,10 @@ class Scale(NamedTuple):
 
     unit: Unit
     resolution: float
-    listed: str
+    listed: str = EMPTY
 
 
-def scales(raw: mne.io.BaseRaw, source: Source) -> list[Scale]:
-    """Keep each channel's unit: the data file's, or the table's where the file states none."""
-    listed = [Unit(row.get("units", EMPTY).replace(EMPTY, "")) for row in source.channels]
-    # A number that the table does not call a voltage must not be rescaled as one.
-    other = [bool(unit.text) and not unit.is_voltage for unit in listed]
-    stated = stated_units(source.path, raw.info)
-    if "units" in source.reading.options:  # the reader has scaled what the file left blank
-        stated = {name: unit for name, unit in stated.items() if unit.text}
-    if source.path.suffix == ".set":  # it states no unit, and MNE takes every number for microvolts
-        units = [Unit("", MICROVOLTS.scale) if is_other else MICROVOLTS for is_other in other]
-        stated = dict(zip(raw.ch_names, units, strict=True))
-    found = []
-    for row, unit in enumerate(units_to_write(raw.info, stated)):
-        channel, kind = raw.info["chs"][row], raw.get_channel_types([row])[0]
-        if (own := stated.get(channel["ch_name"])) and kind != "stim":
-            unit = own if other[row] else unit
-            unit = unit if unit.text else Unit(listed[row].text, unit.scale)
-        if kind in ELECTRODES and not unit.text:  # MNE took it for volts
-            unit = MICROVOLTS
-        if unit.is_voltage:
-            unit = Unit(_VOLTAGES[unit.ascii[0].lower()], unit.scale)
-        # With its source's resolution, a BrainVision file's measured samples keep every bit.
-        step = (
-            channel["cal"] * channel["range"] / unit.scale if source.path.suffix == ".vhdr" else 1.0
-        )
-        keep = other[row] and (unit.is_voltage or not unit.text)
-        found.append(Scale(unit, step, listed[row].text if keep else unit.text or EMPTY))
-    return found
-
-
-def write(raw: mne.io.BaseRaw, path: Path, scales: list[Scale]) -> None:
+def write(raw: mne.io.BaseRaw, path: Path, scales: Sequence[Scale]) -> None:
     """Write the header ``path``, with its .eeg and .vmrk."""
     data, markers = path.with_suffix(".eeg"), path.with_suffix(".vmrk")
     with data.open("wb") as file:
@@ -95,7 +62,7 @@ def write(raw: mne.io.BaseRaw, path: Path, scales: list[Scale]) -> None:
     )
 
 
-def changed(raw: mne.io.BaseRaw, written: mne.io.BaseRaw, scales: list[Scale]) -> list[str]:
+def changed(raw: mne.io.BaseRaw, written: mne.io.BaseRaw, scales: Sequence[Scale]) -> list[str]:
     """Name the channels that differ, read back, by more than the rounding to 32 bits."""
     if (written.ch_names, written.n_times) != (raw.ch_names, raw.n_times):
         return list(raw.ch_names)
@@ -121,7 +88,7 @@ def _markers(raw: mne.io.BaseRaw) -> Iterator[str]:
         text = mark["description"]
         kind, text = text.split("/", 1) if "/" in text else ("Comment", text)
         start = np.clip(round((mark["onset"] - raw.first_time) * sfreq), 0, raw.n_times - 1)
-        length = min(round(mark["duration"] * sfreq), raw.n_times - start)
+        length = min(round(np.nan_to_num(mark["duration"]) * sfreq), raw.n_times - start)
         yield f"{_field(kind)},{_field(text)},{start + 1},{length},0"
 
 
