@@ -12,6 +12,7 @@ from .runs import Pieces, Runs, expand
 from .track import Track
 
 _VALUES = 6 << 17  # more are faster, but each thread holds about six arrays of this size
+_BLOCKS = 72  # so blocks grow, up to twice that, in a track that still makes this many
 _EPOCHS = 1 << 21  # their solves hold fewer arrays, and cost more for each block
 _MARGIN = 2.0  # seconds
 
@@ -95,7 +96,8 @@ class Block:
 def plan(track: Track, times: Runs, gaps: Runs) -> list[Block]:
     """Cover ``times``, on channel 0, with blocks that cross no break and none of ``gaps``."""
     margin = track.samples(_MARGIN)
-    size = max((_EPOCHS if track.epoch else _VALUES) // track.n_channels, 7 * margin)
+    values = min(max(track.n_channels * track.n_times // _BLOCKS, _VALUES), 2 * _VALUES)
+    size = max((_EPOCHS if track.epoch else values) // track.n_channels, 7 * margin)
     reach = track.epoch if track.epoch and track.epoch <= size else margin
     near = Runs.of(0, (times.start - reach).clip(0), (times.stop + reach).clip(max=track.n_times))
     _, start, stop = (near - gaps).cut(track.breaks)

@@ -11,6 +11,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from ..fill.bridge import bridge
 from ..runs import Runs, expand
+from ..threads import each
 from ..track import BRIEF, Track
 from .statistics import masked_median, window_power
 
@@ -195,13 +196,16 @@ def draw_sample(track: Track, seconds: float, length: int) -> Sample | None:
     starts = starts[usable][_choose(lost[:, usable], count)]
     order, shape = np.argsort(starts), (track.n_channels, len(starts), length)
     data, missing = np.empty(shape), np.empty(shape, bool)
-    # Windows that lie close are read together.
-    apart = np.diff(starts[order]) > 4 * length
-    for some in np.split(order, np.flatnonzero(apart | (np.arange(len(apart)) % 32 == 31)) + 1):
+
+    def read(some: np.ndarray) -> None:
         low, high = starts[some[0]], starts[some[-1]] + length
         parts = track.read(low, high), track.unknown.to_mask(len(data), low, high)
         for windows, part in zip((data, missing), parts, strict=True):
             windows[:, some] = sliding_window_view(part, length, axis=1)[:, starts[some] - low]
+
+    # Windows that lie close are read together.
+    apart = np.diff(starts[order]) > 4 * length
+    each(read, np.split(order, np.flatnonzero(apart | (np.arange(len(apart)) % 32 == 31)) + 1))
     if not track.epoch:
         # A mark that ends just outside a window may be too short. A gap of one sample at that
         # end has the samples beside it tested.
