@@ -114,6 +114,23 @@ def test_fibres_and_scattered_entries_are_held_out_as_they_are_lost(scattered):
     assert whole.sum() / held.sum() == pytest.approx(fibres.sum() / lost.sum(), abs=0.08)
 
 
+def test_outliers_that_are_left_out_do_not_shape_what_is_held_out(monkeypatch):
+    rng, masks = np.random.default_rng(0), []
+
+    def recorded(*arguments):
+        masks.append((arguments[0], hold_out(*arguments)))
+        return masks[-1][1]
+
+    monkeypatch.setattr("eegcomplete.tensor.ranks.hold_out", recorded)
+    true = Tucker.random((12, 150, 10), 2, rng).full()
+    lost = np.zeros(true.shape, bool)
+    lost[[1, 4], :, [0, 3]] = True
+    result = complete(np.where(rng.random(true.shape) < 0.015, 300 * true.std(), true), lost)
+    known, held = masks[-1]
+    assert result.outliers.any()
+    assert not (held & ~(held | ~known).all(1, keepdims=True)).any()
+
+
 @pytest.mark.parametrize("flaw", [np.nan, 300.0])
 def test_a_few_gaps_or_outliers_do_not_overfit_lost_fibres(flaw):
     """Each fibre has a part of its own, which predicts a gap in it but no other fibre."""

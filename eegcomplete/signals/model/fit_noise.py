@@ -82,9 +82,11 @@ def fit_noise(
         used = kept.repeat(np.diff(windows.first, append=len(lost)))
         noise = _covariance(noise, filled, lost | faulty, cosines, lost, used)
         found = screen(noise, windows, cosines, lost)
-        if not number and not (kept := supported(found) | wary).all():
-            null, exact = _sums(sample.only(kept), scale)
-            noise = replace(noise, null=null, exact=exact)
+        if not number:
+            kept = np.ones_like(kept) if wary else supported(found)
+            if not kept.all():
+                null, exact = _sums(sample.only(kept), scale)
+                noise = replace(noise, null=null, exact=exact)
         changed, faulty = np.mean(found.faulty != faulty), found.faulty
         if number and changed + lost.mean() / 200 < _SETTLED:
             break
