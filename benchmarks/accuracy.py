@@ -54,7 +54,7 @@ def measure(args, damage, name):
     model = None
     if damage == "dead+run":
         other = eegcomplete.datasets.load("motor_imagery", subject=SUBJECTS[name], run=8)
-        model = eegcomplete.fit(other, method=args.method)
+        model = eegcomplete.fit(other)
     tallies = {}
     for draw in range(draws):
         inst, hidden, scorer = damaged(name, kind, share, (args.seed, draw))

@@ -7,8 +7,8 @@ from scipy.signal import lfilter
 
 from ..recordings.samples import Samples
 from ..signals.damage import draw_damage
-from ..signals.model.statistics import scored_energy
 from ..signals.runs import Runs
+from ..signals.statistics import scored_energy
 
 # For each fault: the kind of loss whose shape it has, its usual share, and its range of sizes
 # in units of the median channel's RMS from 1 to 40 Hz.

@@ -7,6 +7,7 @@ from typing import Any
 import mne
 import numpy as np
 
+from ..signals.causes import GIVEN
 from ..signals.runs import Runs
 from .channels import rows_of
 from .faults import Faults
@@ -17,12 +18,17 @@ from .marks import Role, covered, epoch_onsets, place, read_marks
 def given(inst: Recording, layout: Layout, missing: Any) -> dict[str, Runs]:
     """Return ``missing``, in any of its forms, as runs over all channels by their causes."""
     if not isinstance(missing, Faults):
-        return {"given": _marked(inst, layout, missing)}
+        return {GIVEN: _marked(inst, layout, missing)}
     other = missing.layout
     if (other.sfreq, other.n_times, other.epoch) != (layout.sfreq, layout.n_times, layout.epoch):
         raise ValueError(
             f"The faults are those of data of shape {other.shape} at {other.sfreq:g} Hz, and this "
             f"has {layout.shape} at {layout.sfreq:g} Hz. Pass the recording that they are from."
+        )
+    if abs(other.tmin - layout.tmin) > 0.5 / layout.sfreq:
+        raise ValueError(
+            f"The faults are those of data that start at {other.tmin:g} s, and this starts at "
+            f"{layout.tmin:g} s. Pass the recording that they are from."
         )
     causes = {}
     for kind, runs in missing.by_kind.items():

@@ -8,7 +8,7 @@ from typing import Any
 import mne
 import numpy as np
 
-from ..signals.detect.faults import Fault, by_kind
+from ..signals.faults.rules import Fault, by_kind
 from ..signals.runs import Runs
 from .layout import Layout
 from .wording import counted, listing

@@ -16,8 +16,6 @@ import numpy as np
 
 from .. import __version__
 
-VERSION = 2
-
 
 def check_target(path: str | os.PathLike, overwrite: bool) -> Path:
     """Return a path that may be written, or raise the reason why it may not."""
@@ -49,20 +47,22 @@ def atomic(path: str | os.PathLike, overwrite: bool = False) -> Iterator[Path]:
 
 @contextmanager
 def writing(
-    path: str | os.PathLike, kind: str, header: dict[str, Any], overwrite: bool
+    path: str | os.PathLike, kind: str, version: int, header: dict[str, Any], overwrite: bool
 ) -> Iterator[h5py.File]:
     """Yield a new file of a kind, "log" or "model", that holds ``header`` as JSON."""
     with atomic(path, overwrite) as draft:
         # HDF5 crashes the process when a disk fills, so the file is built in memory.
         with h5py.File(image := io.BytesIO(), "w", track_order=True) as file:
-            file.attrs.update(format=f"eegcomplete {kind}", version=VERSION, writer=__version__)
+            file.attrs.update(format=f"eegcomplete {kind}", version=version, writer=__version__)
             file["header"] = json.dumps(header)
             yield file
         draft.write_bytes(image.getbuffer())
 
 
 @contextmanager
-def reading(path: str | os.PathLike, kind: str) -> Iterator[tuple[dict[str, Any], h5py.File]]:
+def reading(
+    path: str | os.PathLike, kind: str, newest: int
+) -> Iterator[tuple[dict[str, Any], h5py.File]]:
     """Yield the header and the open file; damage met in the block becomes a clear error."""
     path = Path(path).expanduser()
     if not path.is_file():
@@ -72,7 +72,7 @@ def reading(path: str | os.PathLike, kind: str) -> Iterator[tuple[dict[str, Any]
             found = file.attrs.get("format", "another program's HDF5 file")
             if found != f"eegcomplete {kind}":
                 raise ValueError(f"{path} is not an eegcomplete {kind} (found: {found}).")
-            if file.attrs["version"] > VERSION:
+            if file.attrs["version"] > newest:
                 raise ValueError(
                     f"{path} was written by the newer eegcomplete {file.attrs['writer']}. "
                     f"Upgrade from {__version__} to read it."

@@ -3,28 +3,29 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import mne
 import numpy as np
 
-from ..signals.detect.faults import Fault, by_kind
-from ..signals.detect.inspection import inspect
-from ..signals.detect.rails import Rail
-from ..signals.detect.samples import Findings, detect
-from ..signals.detect.scan import Source
+from ..signals import causes
+from ..signals.causes import DETECT, IN_SAMPLES, Holds
+from ..signals.faults.rules import Fault, by_kind
+from ..signals.faults.search import inspect
 from ..signals.runs import Runs
-from ..signals.track import Track
+from ..signals.scan.findings import Findings, detect
+from ..signals.scan.summary import Source
+from ..signals.track import Rail, Track
 from . import channels, declared
 from .faults import Faults
 from .layout import Recording
-from .marks import Mark, Role, covered, key, read_marks
+from .marks import Mark, Role, covered, distinct_share, key, read_marks
+from .progress import log_level
 from .samples import Samples, check_recording, loaded
-from .tracks import track_of
+from .sensors import sensors_of
 from .wording import listing
 
-DETECT = ("nan", "flat", "rail")
-IN_SAMPLES = (*DETECT, "glitch")
 FOCAL = ("ecog", "seeg", "dbs", "eog", "ecg", "emg")  # types whose own events show in one channel
 _NO_BREAKS = np.empty(0, int)
 
@@ -51,7 +52,7 @@ class Search:
             object.__setattr__(self, name, tuple(map(str, value)))
         if unknown := set(self.detect) - {*IN_SAMPLES, "all"}:
             raise ValueError(
-                "detect takes 'all', or some of 'nan', 'flat', 'rail' and 'glitch', not "
+                f"detect takes 'all', or some of {listing(map(repr, IN_SAMPLES))}; not "
                 f"{listing(sorted(unknown))}."
             )
         if "all" in self.detect:
@@ -111,9 +112,14 @@ class Survey:
         """The channels that take part."""
         return np.sort(np.concatenate([np.empty(0, int), *self.groups.values()]))
 
-    def caused_by(self, *causes: str) -> Runs:
+    @property
+    def held(self) -> Runs:
+        """The samples that are missing because they hold one value."""
+        return self.caused_by(causes.FLAT, causes.RAIL, causes.PADDING)
+
+    def caused_by(self, *names: str) -> Runs:
         """Return the samples that are missing for some causes."""
-        return Runs.union(*(self.causes[cause] for cause in causes if cause in self.causes))
+        return Runs.union(*(self.causes[name] for name in names if name in self.causes))
 
     def add(self, cause: str, runs: Runs) -> None:
         """Record samples as missing, unless they already have a cause."""
@@ -121,15 +127,19 @@ class Survey:
             self.causes[cause] = self.causes.get(cause, Runs()) | new
             self.missing |= new
 
-    def source(self, samples: Samples, rows: np.ndarray) -> Source:
-        """Return some channels for examination, with what is missing so far hidden."""
+    def source(self, samples: Samples, rows: np.ndarray, *, with_rails: bool = False) -> Source:
+        """Return some channels for examination, with what is missing so far hidden.
+
+        ``with_rails`` shows the samples that a table of faults gives as clipped, for their rails.
+        """
         layout = samples.layout
+        hidden = self.missing - self.caused_by(causes.RAIL) if with_rails else self.missing
         return Source(
             lambda some, start, stop: samples.read(rows[some], start, stop),
             len(rows),
             layout.n_times,
             layout.sfreq,
-            self.missing.take(rows),
+            hidden.take(rows),
             self.breaks,
         )
 
@@ -139,7 +149,30 @@ class Survey:
 
     def track_of(self, samples: Samples, rows: np.ndarray) -> Track:
         """Return any channels for the signal layer."""
-        return track_of(samples, rows, self.missing, self.suspect, self.avoid, self.breaks)
+        layout, taken = samples.layout, rows
+
+        def read(start: int, stop: int, rows: np.ndarray | None = None) -> np.ndarray:
+            return samples.read(taken if rows is None else taken[rows], start, stop)
+
+        clipped = self.caused_by(causes.RAIL)
+        return Track(
+            read=read,
+            write=lambda some, start, values: samples.write(rows[some], start, values),
+            n_times=layout.n_times,
+            sfreq=layout.sfreq,
+            positions=channels.positions(samples.inst.info)[rows],
+            missing=self.missing.take(rows),
+            suspect=self.suspect.take(rows),
+            avoid=self.avoid,
+            breaks=self.breaks,
+            epoch=layout.epoch,
+            distinct=distinct_share(samples.inst, layout),
+            sensors=partial(sensors_of, samples.inst.info, rows),
+            filler=self.caused_by(*causes.holding(Holds.FILLER)).take(rows),
+            rails=tuple(
+                replace(rail, peaks=rail.peaks & clipped).take(rows) for rail in self.rails
+            ),
+        )
 
 
 def find_missing(
@@ -170,7 +203,7 @@ def find_missing(
         such as those of other types, are False throughout.
     """
     search = Search(missing, picks, detect, annotations, events, tmin, tmax)
-    with mne.use_log_level(verbose):
+    with log_level(verbose):
         samples = opened(inst, search)
         return samples.layout.mask(survey(samples, search).missing)
 
@@ -202,7 +235,7 @@ def find_faults(
         For review, and then for ``repair(inst, missing=faults)``.
     """
     search = Search(missing, picks, "all", annotations)
-    with mne.use_log_level(verbose):
+    with log_level(verbose):
         samples = opened(inst, search)
         found = survey(samples, search)
     assert found.faults is not None
@@ -223,13 +256,13 @@ def survey(samples: Samples, search: Search) -> Survey:
     declared_so_far, everything = found.missing, search.detect == ("all",)
     for rows in found.groups.values():
         if len(rows := rows[~bad[rows]]):
-            findings = detect(found.source(samples, rows))
-            _record(found, findings, rows, (*IN_SAMPLES, "burst") if everything else search.detect)
+            findings = detect(found.source(samples, rows, with_rails=True))
+            _record(
+                found, findings, rows, (*IN_SAMPLES, causes.BURST) if everything else search.detect
+            )
     _leave_out(found, samples)
     found.suspect -= found.missing
-    unexplained = (
-        covered(found.marks, Role.FLAT, [0]) - found.caused_by("flat", "rail", "padding").shared()
-    )
+    unexplained = covered(found.marks, Role.FLAT, [0]) - found.held.shared()
     given_up = samples.layout.epochs(0, found.rejected)
     found.avoid |= Runs.union(covered(found.marks, Role.ARTEFACT, [0]), unexplained, given_up)
     if everything:
@@ -286,10 +319,10 @@ def _declared(samples: Samples, search: Search) -> Survey:
     bads = channels.rows_of(inst.info["bads"], layout.ch_names, 'info["bads"]')
     gaps = declared.event_locked(inst, layout, search.events, search.tmin, search.tmax)
     for cause, runs in {
-        "bad channel": layout.whole(bads),
-        "dropout": covered(marks, Role.DROPOUT, rows),
-        "annotation": covered(marks, Role.DAMAGE, rows),
-        "event": gaps.on(rows),
+        causes.BAD_CHANNEL: layout.whole(bads),
+        causes.DROPOUT: covered(marks, Role.DROPOUT, rows),
+        causes.ANNOTATION: covered(marks, Role.DAMAGE, rows),
+        causes.EVENT: gaps.on(rows),
         **given,
     }.items():
         found.add(cause, runs[np.isin(runs.channel, rows)])
@@ -320,18 +353,18 @@ def _record(found: Survey, findings: Findings, rows: np.ndarray, wanted: tuple[s
     found.zero += rows[findings.zero].tolist()
     found.stepped += rows[findings.stepped].tolist()
     # NaN is missing whatever was asked for: there is no value to keep.
-    found.add("nan", findings.nonfinite.put(rows))
-    if "flat" in wanted:
-        found.add("padding", findings.padding.put(rows))
-    for cause in ("rail", "flat", "glitch"):
+    found.add(causes.NAN, findings.nonfinite.put(rows))
+    if causes.FLAT in wanted:
+        found.add(causes.PADDING, findings.padding.put(rows))
+    shown = {causes.RAIL: findings.rail, causes.FLAT: findings.flat, causes.GLITCH: findings.glitch}
+    for cause, runs in shown.items():
         if cause in wanted:
-            found.add(cause, getattr(findings, cause).put(rows))
-    if "rail" in wanted:
-        found.rails += [replace(rail, peaks=rail.peaks.put(rows)) for rail in findings.rails]
+            found.add(cause, runs.put(rows))
+    found.rails += [rail.put(rows) for rail in findings.rails]
     # A gap inside a transient must follow it, or it would leave a step at each edge.
     transient = findings.transient.put(rows)
-    if "burst" in wanted:
-        found.add("burst", transient)
+    if causes.BURST in wanted:
+        found.add(causes.BURST, transient)
         return
     inside = transient & found.missing
     broken = np.isin(np.arange(len(transient)), transient.locate(inside.channel, inside.start))
@@ -342,6 +375,11 @@ def _record(found: Survey, findings: Findings, rows: np.ndarray, wanted: tuple[s
 def _leave_out(found: Survey, samples: Samples) -> None:
     """Take the channels that carry no signal out of their groups."""
     layout = samples.layout
+    for rows in found.groups.values():
+        # Only one channel can be the reference. Several of zeros are dead.
+        if len(zero := np.intersect1d(rows, found.zero)) > 1:
+            found.add(causes.FLAT, layout.whole(zero))
+            found.zero = [row for row in found.zero if row not in zero]
     if found.zero:
         found.notes.append(
             f"Zero throughout: {listing(layout.names(found.zero))}. It may be the reference, so it "

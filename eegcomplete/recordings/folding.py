@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ..signals.segments import fold, unfold
+from ..signals.lowrank.segments import fold, unfold
 from . import channels
 from .finding import DETECT, Search, opened, survey
 from .layout import Recording

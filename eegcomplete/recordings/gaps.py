@@ -9,8 +9,8 @@ from typing import Any
 import mne
 import numpy as np
 
-from ..signals.detect.clock import lost_by_timestamps, order_by_timestamps
-from ..signals.detect.counter import Counter, lost_by_counter, order_by_counter
+from ..signals.scan.clock import lost_by_timestamps, order_by_timestamps
+from ..signals.scan.counter import Counter, lost_by_counter, order_by_counter
 from .channels import ELECTRODES, rows_of
 from .samples import loaded
 from .wording import counted

@@ -10,13 +10,16 @@ from typing import Any
 import mne
 import numpy as np
 
-from ..signals.outcome import Settings
+from ..signals.causes import BAD_CHANNEL, PADDING
 from ..signals.runs import Runs
+from ..signals.settings import Settings
 from . import channels, options, verdict
 from .finding import Search, survey
 from .layout import Layout, Recording
 from .log import RepairLog
 from .model import Model
+from .options import DEFAULT
+from .progress import log_level
 from .repairing import check_model, run, warn
 from .samples import Samples, check_recording, loaded
 from .wording import listing
@@ -28,6 +31,7 @@ _METHODS = {  # that MNE takes
     "ecog": ("spline", "nan"),
     "seeg": ("spline", "nan"),
 }
+_MEG_SYSTEMS = ("neuromag", "ctf151", "ctf275")  # that MNE maps to
 _ELSEWHERE = 0.035  # metres between two caps' electrodes of one name, past which they are two
 
 
@@ -41,7 +45,7 @@ def interpolate_bads(
     method: dict[str, str] | str | None = None,
     on_bad_position: str = "warn",
     model: Model | None = None,
-    max_error: float | None = 0.9,
+    max_error: float | None = DEFAULT.max_error,
     verbose: bool | str | int | None = None,
 ) -> Recording:
     """Rebuild the channels in ``info["bads"]`` in place, as ``inst.interpolate_bads()`` does.
@@ -91,17 +95,18 @@ def interpolate_bads(
     family = _families(info)
     wanted = np.isin(info.ch_names, [name for name in before if name not in spared])
     blanked = wanted & np.isin(family, _blanked(method, {*family}))
-    _check_positions(info, wanted & (family != ""), mode, on_bad_position)
+    _check_mode(mode)
+    _check_positions(info, wanted & (family != ""), on_bad_position)
     ours = np.isin(family, family[wanted & ~blanked]) & ~np.isin(family, ["", "fnirs"])
     ours &= wanted | ~np.isin(info.ch_names, before)
     theirs, notes = blanked | (wanted & (family == "fnirs")), []
-    with mne.use_log_level(verbose):
+    with log_level(verbose):
         if not inst.preload:
             inst.load_data()
         if ours.any():
             projectors = deepcopy(info["projs"])
             rows = np.flatnonzero(ours)
-            modelled = {*model.parts, *["eeg"] * bool(model.study)} if model else set()
+            modelled = {*model.parts, *(["eeg"] if model.study else [])} if model else set()
             model = model if modelled & {*channels.group(info, rows)} else None
             log = _rebuild(Samples(inst), rows, settings, model)
             notes += [*log.notes, *verdict.extent(info, log)]
@@ -125,11 +130,15 @@ def interpolate_bads(
 def interpolate_to(
     inst: Recording,
     sensors: mne.channels.DigMontage | mne.Info | str,
+    origin: Any = "auto",
+    method: str | None = None,
+    mode: str = "accurate",
+    reg: float = 0.0,
     *,
     model: Model | None = None,
-    max_error: float | None = 0.9,
-    fill: str = "mean",
-    uncertainty: bool = False,
+    max_error: float | None = DEFAULT.max_error,
+    fill: str = DEFAULT.fill,
+    uncertainty: bool = DEFAULT.uncertainty,
     random_state: Any = 0,
     verbose: bool | str | int | None = None,
 ) -> tuple[Recording, RepairLog]:
@@ -146,6 +155,8 @@ def interpolate_to(
     sensors : DigMontage, Info or str
         The other cap: a montage, the name of one that MNE has, or a recording's ``info``.
         Channels are matched by name, in any case, unless the name lies elsewhere on the head.
+    origin, method, mode, reg
+        Taken as in MNE, and not needed: the head's centre and the regularisation are fitted.
     model : Model, optional
         What :func:`fit_study` learned from people in a cap with the channels of both.
     max_error, fill, uncertainty, random_state, verbose
@@ -154,7 +165,8 @@ def interpolate_to(
     Returns
     -------
     mapped : Raw, Epochs or Evoked
-        A copy with the cap's EEG channels in the cap's order, and then those of other types.
+        A copy with the cap's EEG channels in the cap's order, where the first EEG channel was.
+        Channels of other types keep their order.
     log : RepairLog
         Of the returned channels. ``log.expected_error`` has each one that was estimated.
 
@@ -167,11 +179,14 @@ def interpolate_to(
         max_error=max_error, fill=fill, uncertainty=uncertainty, random_state=random_state
     )
     check_model(model, settings)
-    if "eeg" not in inst:
-        raise ValueError("There is no EEG channel to map. For MEG, use inst.interpolate_to.")
-    with mne.use_log_level(verbose):
+    if "eeg" not in inst or (isinstance(sensors, str) and sensors in _MEG_SYSTEMS):
+        raise ValueError("Only EEG channels are mapped here. For MEG, use inst.interpolate_to.")
+    if method not in (None, "spline", "MNE"):
+        raise ValueError(f"method must be 'spline', 'MNE' or None, not {method!r}.")
+    _check_mode(mode)
+    with log_level(verbose):
         montage, cap = _cap(sensors)
-        wide = loaded(inst, copy=True)
+        wide = _extensible(inst)
         kept = _widen(wide, cap)
         rows = mne.pick_types(wide.info, eeg=True, exclude=())
         # A bad channel that is not returned needs no fill.
@@ -190,16 +205,16 @@ def _rebuild(
     """Rebuild the bad channels among ``rows``. Other damage stays, and is not learned from."""
     search = Search(picks=rows)
     found = survey(samples, search)
-    dead = found.caused_by("bad channel")
+    dead = found.caused_by(BAD_CHANNEL)
     other = found.missing - dead
     found.notes, found.marks, found.holes = [], [], Runs()
-    if shown := other - found.caused_by("padding"):
+    if shown := other - found.caused_by(PADDING):
         found.notes.append(
             f"Damaged but not in bads: {listing(samples.layout.names(np.unique(shown.channel)))}. "
             "That damage stays, and can pass into the estimated channels. Call eegcomplete.repair "
             "first."
         )
-    found.causes = {"bad channel": dead} if dead else {}
+    found.causes = {BAD_CHANNEL: dead} if dead else {}
     found.missing, found.suspect = dead, found.suspect | other
     return run(samples, found, search, settings, model)
 
@@ -225,9 +240,12 @@ def _blanked(method: Any, present: set[str]) -> list[str]:
     return [kind for kind, name in given.items() if name == "nan"]
 
 
-def _check_positions(info: mne.Info, wanted: np.ndarray, mode: str, on_bad_position: str) -> None:
+def _check_mode(mode: str) -> None:
     if mode not in ("accurate", "fast"):
         raise ValueError(f"mode must be 'accurate' or 'fast', not {mode!r}.")
+
+
+def _check_positions(info: mne.Info, wanted: np.ndarray, on_bad_position: str) -> None:
     if on_bad_position not in ("warn", "ignore", "raise"):
         raise ValueError(
             f"on_bad_position must be 'warn', 'ignore' or 'raise', not {on_bad_position!r}."
@@ -269,6 +287,26 @@ def _cap(sensors: Any) -> tuple[mne.channels.DigMontage, mne.Info]:
     return sensors, mne.create_info(sensors.ch_names, 1.0, "eeg").set_montage(sensors)
 
 
+def _extensible(inst: Recording) -> Recording:
+    """Return a loaded copy to which channels can be added.
+
+    A Raw or an Evoked keeps the matrix of its applied projectors, which MNE's ``add_channels``
+    leaves at its old size. Such a recording is built anew from its samples.
+    """
+    if isinstance(inst, mne.BaseEpochs) or not any(each["active"] for each in inst.info["projs"]):
+        return loaded(inst, copy=True)
+    data, info = inst.get_data(np.arange(inst.info["nchan"])), inst.info.copy()
+    if isinstance(inst, mne.Evoked):
+        made = mne.EvokedArray(data, info, inst.times[0], inst.comment, inst.nave, inst.kind)
+        made.baseline = inst.baseline
+        return made
+    made, old = mne.io.RawArray(data, info, inst.first_samp, verbose="warning"), inst.annotations
+    made.annotations.append(
+        old.onset, old.duration, old.description, old.ch_names, extras=old.extras
+    )
+    return made
+
+
 def _widen(inst: Recording, cap: mne.Info) -> int:
     """Add the cap's channels as bad ones, and put those last that are not to be returned.
 
@@ -298,8 +336,8 @@ def _widen(inst: Recording, cap: mne.Info) -> int:
     if new:
         inst.add_channels([_blank(inst, new)], force_update_info=True)
         inst.info["bads"] = [*inst.info["bads"], *new]
-    inst.reorder_channels([*cap.ch_names, *others, *last])
-    for channel, point in zip(inst.info["chs"], wanted, strict=False):
+    inst.reorder_channels([*others[: eeg[0]], *cap.ch_names, *others[eeg[0] :], *last])
+    for channel, point in zip(inst.info["chs"][eeg[0] :], wanted, strict=False):
         if channel["ch_name"] in new or np.isnan(channel["loc"][0]):
             channel["loc"][:3] = point
     return len(cap.ch_names) + len(others)
@@ -352,8 +390,8 @@ def _place(inst: Recording, montage: mne.channels.DigMontage, cap: mne.Info) -> 
     if {*_families(inst.info)} <= {"eeg", ""}:
         inst.set_montage(montage)
     else:
-        for channel, wanted in zip(inst.info["chs"], cap["chs"], strict=False):
-            channel["loc"][:3] = wanted["loc"][:3]
+        for wanted in cap["chs"]:
+            inst.info["chs"][inst.ch_names.index(wanted["ch_name"])]["loc"][:3] = wanted["loc"][:3]
 
 
 def _first(log: RepairLog, layout: Layout) -> RepairLog:

@@ -16,6 +16,8 @@ from .layout import Layout
 if TYPE_CHECKING:
     from .log import RepairLog
 
+VERSION = 2
+
 _TEXTS = ("rebuilt", "bads", "notes", "suspects")  # tuples of strings, in the header
 _GROUPS = ("causes", "left", "estimators")  # of masks, whose names are in the header
 _ARRAYS = ("errors", "unobserved")
@@ -33,7 +35,7 @@ def write(log: RepairLog, fname: str | os.PathLike, overwrite: bool) -> None:
     masks = {"filled": log.filled}
     for group in _GROUPS:
         masks |= {f"{group}/{i}": runs for i, runs in enumerate(getattr(log, group).values())}
-    with files.writing(fname, "log", header, overwrite) as file:
+    with files.writing(fname, "log", VERSION, header, overwrite) as file:
         for name, runs in masks.items():
             files.store(file, name, np.column_stack([runs.channel, runs.start, runs.stop]))
         for name in (*_ARRAYS, *_OPTIONAL):
@@ -47,7 +49,7 @@ def write(log: RepairLog, fname: str | os.PathLike, overwrite: bool) -> None:
 
 def read(fname: str | os.PathLike) -> tuple[dict[str, Any], dict[str, dict[str, Any]]]:
     """Return the fields of a `RepairLog` but its fits, and those of each type's `Fit`."""
-    with files.reading(fname, "log") as (header, file):
+    with files.reading(fname, "log", VERSION) as (header, file):
         header = {"suspects": (), "estimators": ()} | header  # which format 1 lacks
         fields = {
             "layout": Layout(**files.tuples(header["layout"])),

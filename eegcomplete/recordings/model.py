@@ -8,9 +8,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..signals.fill.regression import Prior
-from ..signals.model.fit import SignalModel
-from ..signals.model.study import Template
+from ..signals.dead.priors import Priors
+from ..signals.dead.study import Template
+from ..signals.model.signal import SignalModel
 from . import channels, model_format, options
 from .finding import Survey
 from .referencing import Signature
@@ -37,8 +37,6 @@ class Model:
     ----------
     sfreq : float or None
         The session's sampling rate. A study has none.
-    method : str
-        The method that it was fitted for.
     parts : dict of str to TypeModel
         What was learned of the session, by channel type.
     study : Template or None
@@ -46,7 +44,6 @@ class Model:
     """
 
     sfreq: float | None
-    method: str
     parts: dict[str, TypeModel]
     study: Template | None = None
 
@@ -59,16 +56,15 @@ class Model:
     @property
     def rank(self) -> dict[str, tuple[int, ...]]:
         """The ranks, by channel type."""
-        return {
-            kind: tuple(map(int, part.signal.sources.rank)) for kind, part in self.parts.items()
-        }
+        signals = {kind: part.signal for kind, part in self.parts.items()}
+        return {kind: (x.reference.rank, x.sources.time_rank) for kind, x in signals.items()}
 
     def save(self, fname: str | os.PathLike, *, overwrite: bool = False) -> None:
         """Write the model as HDF5, for :func:`read_model`. It appears whole or not at all."""
         model_format.write(self, fname, overwrite)
 
-    def match(self, samples: Samples, found: Survey) -> dict[str, Prior]:
-        """Return each type's prior with its channels' rows, or refuse the recording."""
+    def _match(self, samples: Samples, found: Survey) -> dict[str, Priors]:
+        """Return what is known of each type that the model has, or refuse the recording."""
         layout, matched = samples.layout, {}
         if self.sfreq and not options.same_rate(layout.sfreq, self.sfreq):
             raise ValueError(
@@ -85,8 +81,8 @@ class Model:
                     f"The model does not fit this recording: {reason}. Fit and repair runs as they "
                     "were recorded, before any referencing."
                 )
-            matched[kind] = part.signal.sources, rows
-        if not matched and self.usual(layout.names(found.groups.get("eeg", []))) is None:
+            matched[kind] = Priors(part.signal, rows)
+        if not matched and self._study_of(layout.names(found.groups.get("eeg", []))) is None:
             raise ValueError(
                 f"The model's channels ({listing(self.ch_names, 4)}) match none of this "
                 f"recording's ({listing(layout.names(found.rows), 4)}) by name and type. Use "
@@ -94,7 +90,7 @@ class Model:
             )
         return matched
 
-    def usual(self, names: Sequence[str]) -> np.ndarray | None:
+    def _study_of(self, names: Sequence[str]) -> np.ndarray | None:
         """Return the study's covariances of these EEG channels; None if it has none of them."""
         if self.study is None or not names:
             return None
@@ -105,11 +101,24 @@ class Model:
     def __repr__(self) -> str:
         facts = [counted(len(part.names), f"{kind} channel") for kind, part in self.parts.items()]
         if self.parts:
-            facts.append(f"{self.sfreq:g} Hz, {self.method}")
+            facts.append(f"{self.sfreq:g} Hz")
         if study := self.study:
             people = counted(int(study.counts.max()), "recording")
             facts.append(f"a study of {counted(len(study.channels), 'eeg channel')} in {people}")
         return f"<Model | {', '.join(facts)}>"
+
+
+def priors_of(
+    model: Model | None, samples: Samples, found: Survey, withheld: dict[str, list[int]]
+) -> dict[str, Priors]:
+    """Return what is known of each type from outside it, or refuse a model that does not fit."""
+    matched, priors = model._match(samples, found) if model else {}, {}
+    spared = [row for rows in withheld.values() for row in rows]
+    for kind, rows in found.groups.items():
+        study = model._study_of(samples.layout.names(rows)) if model and kind == "eeg" else None
+        own = tuple(np.flatnonzero(np.isin(rows, spared)).tolist())
+        priors[kind] = replace(matched.get(kind, Priors()), study=study, withheld=own)
+    return priors
 
 
 def read_model(fname: str | os.PathLike) -> Model:

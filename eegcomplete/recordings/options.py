@@ -1,49 +1,81 @@
-"""Checks of the options that say how to fill, and of sampling rates."""
+"""The one table of the options that say how to fill, and their checks."""
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from dataclasses import dataclass
 from numbers import Real
 from typing import Any
 
 import numpy as np
 
-from ..signals.outcome import Settings
+from ..signals.settings import Settings
 
+DEFAULT = Settings()
 _RATES = 1e-4  # relative; files round a rate such as 999.412 Hz in different ways
 
 
-def checked(
-    *,
-    method: Any = "tucker",
-    prior: Any = True,
-    max_gap: Any = 0.1,
-    max_error: Any = 0.9,
-    fill: Any = "mean",
-    uncertainty: Any = False,
-    random_state: Any = 0,
-) -> Settings:
+@dataclass(frozen=True)
+class Option:
+    """One field of `Settings`: what it ``takes``, in words; its test; and its plain form."""
+
+    takes: str
+    valid: Callable[[Any], bool]
+    plain: Callable[[Any], Any]
+    choices: tuple = ()
+
+    @classmethod
+    def among(cls, *choices: Any) -> Option:
+        """Return an option that takes one of a few values."""
+        takes, plain = " or ".join(map(repr, choices)), type(choices[0])
+        return cls(takes, lambda value: np.isscalar(value) and value in choices, plain, choices)
+
+
+def _is_number(value: Any) -> bool:
+    return isinstance(value, Real) and not isinstance(value, bool)
+
+
+def _is_seed(state: Any) -> bool:
+    if isinstance(state, int | np.integer):
+        return bool(state >= 0)
+    return state is None or isinstance(state, np.random.RandomState | np.random.Generator)
+
+
+def _seed(state: Any) -> int:
+    """Return a plain seed, which the log can record."""
+    if isinstance(state, np.random.RandomState):
+        return int(state.randint(2**31 - 1))
+    if isinstance(state, int | np.integer):
+        return int(state)
+    return int(np.random.default_rng(state).integers(2**31 - 1))
+
+
+OPTIONS = {
+    "method": Option.among("tucker", "tt"),
+    "fill": Option.among("mean", "draw"),
+    "prior": Option.among(True, False),
+    "uncertainty": Option.among(True, False),
+    "max_gap": Option(
+        "a number of seconds, 0 or more", lambda value: _is_number(value) and value >= 0, float
+    ),
+    "max_error": Option(
+        "a positive number, or None to keep every fill",
+        lambda value: value is None or (_is_number(value) and value > 0),
+        lambda value: None if value is None else float(value),
+    ),
+    "random_state": Option("an integer from 0, a NumPy generator or None", _is_seed, _seed),
+}
+
+
+def checked(**given: Any) -> Settings:
     """Return valid settings, or raise an error that names the option and what it takes."""
-    _choice("method", method, ("tucker", "tt"))
-    _choice("fill", fill, ("mean", "draw"))
-    _choice("prior", prior, (True, False))
-    _choice("uncertainty", uncertainty, (True, False))
-    if not _is_number(max_gap) or not max_gap >= 0:
-        raise ValueError(f"max_gap must be a number of seconds, 0 or more; got {max_gap!r}.")
-    if max_error is not None and (not _is_number(max_error) or not max_error > 0):
-        raise ValueError(
-            f"max_error must be a positive number, or None to keep every fill; got {max_error!r}."
-        )
-    if not prior and (fill == "draw" or uncertainty):
+    for name, value in given.items():
+        if not OPTIONS[name].valid(value):
+            raise ValueError(f"{name} must be {OPTIONS[name].takes}; got {value!r}.")
+    settings = Settings(**{name: OPTIONS[name].plain(value) for name, value in given.items()})
+    if not settings.prior and (settings.fill == "draw" or settings.uncertainty):
         raise ValueError("fill='draw' and uncertainty=True need the prior. Leave out prior=False.")
-    return Settings(
-        method=method,
-        prior=bool(prior),
-        max_gap=float(max_gap),
-        max_error=None if max_error is None else float(max_error),
-        fill=fill,
-        uncertainty=bool(uncertainty),
-        random_state=_seed(random_state),
-    )
+    return settings
 
 
 def checked_rank(rank: Any, method: str, kind: str) -> str | tuple[int, ...]:
@@ -68,25 +100,3 @@ def checked_rank(rank: Any, method: str, kind: str) -> str | tuple[int, ...]:
 def same_rate(one: float, other: float) -> bool:
     """Tell whether two sampling rates differ by no more than a file's rounding."""
     return bool(np.isclose(one, other, rtol=_RATES))
-
-
-def _choice(name: str, value: Any, allowed: tuple) -> None:
-    if not np.isscalar(value) or value not in allowed:
-        raise ValueError(f"{name} must be {' or '.join(map(repr, allowed))}, not {value!r}.")
-
-
-def _is_number(value: Any) -> bool:
-    return isinstance(value, Real) and not isinstance(value, bool)
-
-
-def _seed(state: Any) -> int:
-    """Return a plain seed, which the log can record."""
-    if isinstance(state, np.random.RandomState):
-        return int(state.randint(2**31 - 1))
-    if state is None or isinstance(state, np.random.Generator):
-        return int(np.random.default_rng(state).integers(2**31 - 1))
-    if not isinstance(state, int | np.integer) or state < 0:
-        raise ValueError(
-            f"random_state must be an integer from 0, a NumPy generator or None; got {state!r}."
-        )
-    return int(state)

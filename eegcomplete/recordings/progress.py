@@ -1,15 +1,21 @@
-"""A progress bar in MNE's manner, shown only once the work proves long."""
+"""What a call prints: MNE's log level, and a progress bar once the work proves long."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from threading import Lock
 from time import monotonic
 
+from mne import use_log_level
 from mne.utils import ProgressBar
 
 _PATIENCE = 2.0  # seconds
+
+
+def log_level(verbose: bool | str | int | None) -> AbstractContextManager:
+    """Set MNE's level for a call. None leaves it alone, where MNE 1.10 would reset it."""
+    return nullcontext() if verbose is None else use_log_level(verbose)
 
 
 @contextmanager

@@ -9,14 +9,21 @@ import numpy as np
 from mne.io.constants import FIFF
 from scipy.spatial.distance import cdist
 
-from ..signals.detect import reference
+from ..signals import causes
+from ..signals.model.reference import Reference
+from ..signals.model.signal import SignalModel
 from ..signals.runs import Runs
+from ..signals.scan.reference import linked_halves, reference_of, were_reference
 from .channels import MEG, locations, positions
 from .finding import Survey
 from .samples import Samples
 from .wording import listing
 
+FAULTY_REFERENCE = "faulty reference"
+OWN_REFERENCE = "reference"
+
 _UNLIKE = 30  # a factor by which the amplitudes of one session do not differ
+_NOT_ZERO = 3e-2  # of a channel's variance, above which a sum of channels is clearly not zero
 _TWIN = 0.015  # metres from an electrode's mirror image, within which another is its twin
 
 
@@ -33,16 +40,16 @@ class Signature:
     zero : tuple of str
         The channels that are zero throughout.
     names : tuple of str
-        The channels of ``spread``.
-    spread : ndarray
-        Their covariance.
+        The channels of ``reference``.
+    reference : Reference or None
+        None if the samples do not show it.
     """
 
     rereferenced: bool
     averaged: bool
     zero: tuple[str, ...]
     names: tuple[str, ...]
-    spread: np.ndarray
+    reference: Reference | None
 
     @classmethod
     def of(cls, samples: Samples, found: Survey, kind: str) -> Signature:
@@ -51,19 +58,19 @@ class Signature:
         source = replace(
             found.source(samples, rows), hidden=(found.missing | found.suspect).take(rows)
         )
-        judged, spread = reference.covariance(source.sample)
+        judged, reference = reference_of(source.sample)
         zero = layout.names([row for row in found.zero if layout.ch_types[row] == kind])
-        everything = reference.covariance(replace(source, hidden=Runs()).sample)[1]
-        averaged = any(len(members) > 2 for members in reference.anchors(everything))
-        names = layout.names(rows[judged])
+        everything = reference_of(replace(source, hidden=Runs()).sample)[1]
+        averaged = bool(everything and any(len(members) > 2 for members in everything.anchors))
+        names = layout.names(rows[judged]) if reference else ()
         rereferenced = _rereferenced(samples.inst.info) and layout.ch_types[rows[0]] not in MEG
-        return cls(rereferenced, averaged, zero, names, spread)
+        return cls(rereferenced, averaged, zero, names, reference)
 
     def conflict(self, other: Signature) -> str:
         """Say why two recordings cannot share a model, or return ""."""
         for one, two in ((self, other), (other, self)):
             for names in one._anchors():
-                if {*names} <= {*two.names} and reference.sums_to_something(two._among(names)):
+                if {*names} <= {*two.names} and two._is_not_zero(names):
                     return f"their reference differs: {listing(names, 3)} sum to zero in only one"
             if (
                 one.rereferenced
@@ -74,29 +81,51 @@ class Signature:
         if self.rereferenced != other.rereferenced and not (self._anchors() or other._anchors()):
             return "their reference differs: only one was re-referenced"
         common = [name for name in self.names if name in other.names]
-        spreads = [side._among(common) for side in (self, other)]
-        if not all(spread.trace() > 0 for spread in spreads):
+        covariances = [side._among(common) for side in (self, other)]
+        if not all(each.trace() > 0 for each in covariances):
             return ""
-        low, high = sorted(map(reference.common_share, spreads))
+        # The share of the variance that lies in the mean over channels.
+        low, high = sorted(each.mean() / each.diagonal().mean() for each in covariances)
         limit = 10 if self.rereferenced == other.rereferenced else 3
         if len(common) > 3 and high > limit * low and self.averaged != other.averaged:
             return "their reference differs: their channels share unlike amounts of signal"
-        small, large = sorted(spread.trace() ** 0.5 for spread in spreads)
+        small, large = sorted(each.trace() ** 0.5 for each in covariances)
         if large > _UNLIKE * small:
             return f"one is {large / small:.2g} times as large; check their units and filters"
         return ""
 
     def _anchors(self) -> list[list[str]]:
-        return [[self.names[i] for i in rows] for rows in reference.anchors(self.spread)]
+        anchors = self.reference.anchors if self.reference else []
+        return [[self.names[row] for row in rows] for rows in anchors]
+
+    def _is_not_zero(self, names: list[str]) -> bool:
+        covariance = self._among(names)
+        return bool(covariance.sum() > _NOT_ZERO * covariance.diagonal().mean())
 
     def _among(self, names: list[str]) -> np.ndarray:
         rows = np.array([self.names.index(name) for name in names], int)
-        return self.spread[np.ix_(rows, rows)]
+        return self.reference.covariance[np.ix_(rows, rows)] if self.reference else np.empty((0, 0))
 
 
-def faulty_references(samples: Samples, found: Survey) -> list[int]:
+def other_unit(data: np.ndarray, model: SignalModel | None) -> bool:
+    """Tell whether (channels, times) of a model, NaN where lost, are far from its size."""
+    rows = np.isfinite(data).sum(1) > 1
+    if model is None or not rows.any():
+        return False
+    ratio = np.median(np.nanstd(data[rows], axis=1) / model.level.spread[rows].clip(1e-300))
+    return not 1 / _UNLIKE < ratio < _UNLIKE
+
+
+def withheld_references(samples: Samples, found: Survey) -> dict[str, list[int]]:
+    """Return the dead channels that must not be rebuilt, as they are the reference; by reason."""
+    own = _own_references(samples, found)
+    faulty = sorted({*_faulty_references(samples, found)} - {*own})
+    return {OWN_REFERENCE: own, FAULTY_REFERENCE: faulty}
+
+
+def _faulty_references(samples: Samples, found: Survey) -> list[int]:
     """Return the bad channels that the data show to have been part of the reference."""
-    bads = np.unique(found.caused_by("bad channel").channel)
+    bads = np.unique(found.caused_by(causes.BAD_CHANNEL).channel)
     faulty = []
     for rows in found.groups.values():
         good, bad = np.setdiff1d(rows, bads), np.intersect1d(rows, bads)
@@ -105,7 +134,7 @@ def faulty_references(samples: Samples, found: Survey) -> list[int]:
             own = replace(found.source(samples, bad), hidden=Runs()).sample
             # A good channel that is zero is the reference, so a bad one cannot be.
             custom = _rereferenced(samples.inst.info) and not found.zero
-            verdicts = reference.were_reference(sample, own, custom)
+            verdicts = were_reference(sample, own, custom)
             faulty += bad[verdicts].tolist()
     return faulty + _lost_halves(samples, found)
 
@@ -117,9 +146,7 @@ def _lost_halves(samples: Samples, found: Survey) -> list[int]:
     if not (_rereferenced(info) and len(dead)) or found.zero or len(dead) == len(rows):
         return []
     points, good = positions(info), np.setdiff1d(rows, dead)
-    # Steps shed the drift, which would dwarf the electrodes' own noise.
-    judged, spread = reference.covariance(np.diff(found.source(samples, good).sample))
-    images = points[good[judged][reference.linked_halves(spread)]] * [-1, 1, 1]
+    images = points[good[linked_halves(found.source(samples, good).sample)]] * [-1, 1, 1]
     return dead[(cdist(points[dead], images) < _TWIN).any(1)].tolist()
 
 
@@ -129,7 +156,7 @@ def _dead(samples: Samples, found: Survey) -> np.ndarray:
     return rows[found.missing.count(layout.n_channels)[rows] == layout.n_times]
 
 
-def own_references(samples: Samples, found: Survey) -> list[int]:
+def _own_references(samples: Samples, found: Survey) -> list[int]:
     """Return the dead channels that are zero, and lie where ``info`` puts the others' reference."""
     info, rows = samples.inst.info, found.groups.get("eeg", np.empty(0, int))
     stated = np.array([info["chs"][row]["loc"][3:6] for row in rows]).reshape(-1, 3)

@@ -5,26 +5,29 @@ from __future__ import annotations
 import warnings
 from collections.abc import Sequence
 from dataclasses import asdict, replace
-from functools import partial
 from typing import Any
 
 import mne
 import numpy as np
 
 from .. import __version__
-from ..signals.fill.bridge import bridge_track
-from ..signals.outcome import Outcome, Settings
-from ..signals.pipeline import repair_track
-from ..signals.runs import Runs, expand
-from ..signals.sensors import Sensors
-from ..signals.track import Track
-from . import channels, options, touchup, verdict, wording
+from ..signals import causes, pipeline
+from ..signals.bridge import bridge_track
+from ..signals.faults.search import suspects
+from ..signals.fill import Fill
+from ..signals.pipeline import Repair
+from ..signals.runs import Runs
+from ..signals.settings import Settings
+from ..signals.statistics import SCORED
+from . import channels, options, verdict, wording
+from .baseline import true_baseline
 from .finding import DETECT, Search, Survey, opened, require_signal, survey
 from .layout import Recording
 from .log import Fit, RepairLog
-from .model import Model
-from .progress import progress
-from .referencing import faulty_references, own_references
+from .model import Model, priors_of
+from .options import DEFAULT
+from .progress import log_level, progress
+from .referencing import withheld_references
 from .samples import Samples
 
 
@@ -33,7 +36,7 @@ def repair(
     *,
     missing: Any = None,
     picks: Any = None,
-    method: str = "tucker",
+    method: str = DEFAULT.method,
     rank: Any = "auto",
     model: Model | None = None,
     detect: Any = DETECT,
@@ -41,11 +44,11 @@ def repair(
     events: np.ndarray | None = None,
     tmin: float | None = None,
     tmax: float | None = None,
-    max_gap: float = 0.1,
-    max_error: float | None = 0.9,
-    fill: str = "mean",
-    prior: bool = True,
-    uncertainty: bool = False,
+    max_gap: float = DEFAULT.max_gap,
+    max_error: float | None = DEFAULT.max_error,
+    fill: str = DEFAULT.fill,
+    prior: bool = DEFAULT.prior,
+    uncertainty: bool = DEFAULT.uncertainty,
     random_state: Any = 0,
     copy: bool = True,
     verbose: bool | str | int | None = None,
@@ -138,7 +141,7 @@ def repair(
         random_state=random_state,
     )
     check_model(model, settings)
-    with mne.use_log_level(verbose):
+    with log_level(verbose):
         samples = opened(inst, search, copy)
         found = survey(samples, search)
         require_signal(found, samples)
@@ -160,9 +163,36 @@ def run(
     rank: Any = "auto",
 ) -> RepairLog:
     """Repair the damage that was found, in place."""
-    log = _fill(samples, found, settings, rank, model)
-    log.settings.update(detect=search.detect, annotations=search.annotations)
-    log = _settle(samples, found, log, settings)
+    ranks = {kind: options.checked_rank(rank, settings.method, kind) for kind in found.groups}
+    withheld = withheld_references(samples, found)
+    priors = priors_of(model, samples, found, withheld)
+    baseline = true_baseline(samples, found.rows, found.missing) if found.missing else None
+    tracks = {kind: replace(found.track(samples, kind), baseline=baseline) for kind in found.groups}
+    repairs = {}
+    for kind, track in tracks.items():
+        found.suspects += found.groups[kind][suspects(track)].tolist()
+        with progress(f"Repairing {kind}") as report:
+            own = replace(settings, rank=ranks[kind])
+            repairs[kind] = pipeline.plan_repair(track, own, priors[kind], report)
+
+    # Whatever can refuse the call has come before this, the only step that changes samples.
+    for kind, track in tracks.items():
+        pipeline.write(track, repairs[kind].fill)
+    if found.holes:
+        idle = np.unique(found.holes.channel)
+        bridge_track(found.track_of(samples, idle), found.holes.take(idle))
+
+    log = _gather(samples, found, repairs, withheld, settings)
+    of_run = any(known.run for known in priors.values())
+    log.settings.update(
+        asdict(settings),
+        rank="auto" if all(asked == "auto" for asked in ranks.values()) else "given",
+        version=__version__,
+        model=model is not None and (of_run or "study"),
+        detect=search.detect,
+        annotations=search.annotations,
+    )
+    log = _settle(samples, found, log, baseline is not None)
     mne.utils.logger.info(replace(log, notes=()).summary())
     return log
 
@@ -198,101 +228,54 @@ def _lost_on_loading(inst: Recording, loaded: Recording) -> list[str]:
     ]
 
 
-def _fill(
-    samples: Samples, found: Survey, settings: Settings, rank: Any, model: Model | None
-) -> RepairLog:
-    """Fill each electrode type in place, and return the log of the samples."""
-    # Whatever can refuse the call comes before the first write.
-    ranks = {kind: options.checked_rank(rank, settings.method, kind) for kind in found.groups}
-    priors = model.match(samples, found) if model else {}
-    spared = {verdict.OWN_REFERENCE: own_references(samples, found)}
-    faulty = faulty_references(samples, found)
-    spared[verdict.FAULTY_REFERENCE] = sorted({*faulty} - {*spared[verdict.OWN_REFERENCE]})
-    withheld = [row for rows in spared.values() for row in rows]
-    touchup.blank(samples, found.caused_by("dropout", "flat", "padding"))
-    outcomes = {}
-    for kind, rows in found.groups.items():
-        study = model.usual(samples.layout.names(rows)) if model and kind == "eeg" else None
-        track = with_study(found.track(samples, kind), study, np.isin(rows, withheld), settings)
-        other = priors.get(kind)
-        with progress(f"Repairing {kind}") as report:
-            outcomes[kind] = repair_track(track, replace(settings, rank=ranks[kind]), other, report)
-    if found.holes:
-        idle = np.unique(found.holes.channel)
-        bridge_track(found.track_of(samples, idle), found.holes.take(idle))
-    log = _gather(samples, found, outcomes, spared)
-    touchup.unclip(samples, found.rails, found.caused_by("rail") & log.filled)
-    given = model is not None and (bool(priors) or "study")
-    log.settings.update(asdict(settings), version=__version__, model=given)
-    if any(asked != "auto" for asked in ranks.values()):
-        log.settings["rank"] = "given"
-    return log
-
-
-def with_study(
-    track: Track, study: np.ndarray | None, withheld: np.ndarray, settings: Settings
-) -> Track:
-    """Add a study to what is known of the channels, and say which may not be rebuilt."""
-    plain = track.sensors or partial(Sensors.of_electrodes, track.n_channels)
-    limit = min(settings.max_error or np.inf, Sensors.max_error)
-    return replace(
-        track, sensors=lambda: replace(plain(), study=study, withheld=withheld, max_error=limit)
-    )
-
-
 def _gather(
-    samples: Samples, found: Survey, outcomes: dict[str, Outcome], spared: dict[str, list[int]]
+    samples: Samples,
+    found: Survey,
+    repairs: dict[str, Repair],
+    withheld: dict[str, list[int]],
+    settings: Settings,
 ) -> RepairLog:
-    """Put the types' outcomes together."""
-    layout, parts = samples.layout, list(outcomes.values())
-    left = {reason: layout.whole(rows) for reason, rows in spared.items()}
-    refused = Runs.union(*left.values())
-    fills, fits, rebuilt, rms = [], {}, [], np.full(layout.n_channels, np.nan)
-    estimators: dict[str, Runs] = {}
-    suspects = list(found.suspects)
-    for kind, part in outcomes.items():
-        rows = found.groups[kind]
-        fills.append(part.repaired.put(rows))
-        rebuilt += rows[part.rebuilt].tolist()
-        rms[rows] = part.rms
-        suspects += rows[part.suspects].tolist()
-        for note, named in part.notes:
-            found.notes.append(note.replace("{}", wording.listing(layout.names(rows[named]))))
-        for name, runs in part.estimators.items():
-            estimators[str(name)] = estimators.get(name, Runs()) | runs.put(rows)
-        for reason, runs in part.unrepaired.items():
+    """Put the types' repairs together."""
+    layout, fills, fits, rebuilt = samples.layout, [], {}, []
+    left = {reason: layout.whole(rows) for reason, rows in withheld.items()}
+    refused, rms = Runs.union(*left.values()), np.full(layout.n_channels, np.nan)
+    for kind, done in repairs.items():
+        rows, cap, fill = found.groups[kind], done.cap, done.fill
+        fills.append(fill.on(rows))
+        rebuilt += rows[np.setdiff1d(fill.runs.channel, cap.known)].tolist()
+        rms[rows] = cap.rms
+        found.notes += wording.filled_in(cap.notes, layout.names(rows))
+        for reason, runs in done.unrepaired.items():
             left[str(reason)] = left.get(reason, Runs()) | (runs.put(rows) - refused)
-        ranks = tuple(map(int, part.rank)), int(part.data_rank)
-        fits[kind] = Fit(rows, *ranks, part.component_power, part.history, bool(part.converged))
-    order = np.argsort(np.concatenate([runs.channel for runs in fills]), kind="stable")
-    deviations = None
-    if stds := [part.std for part in parts if part.std is not None]:
-        length = np.concatenate([runs.length for runs in fills])
-        start = np.cumsum(length) - length
-        deviations = np.concatenate(stds)[expand(start[order], length[order])]
+        power = np.empty(0)
+        if cap.model:
+            power = np.linalg.eigvalsh(cap.model.sources.covariance[SCORED].sum(0))[::-1].clip(0)
+        rank, share = tuple(map(int, fill.rank)), power / (power.sum() or 1)
+        fits[kind] = Fit(rows, rank, int(cap.rank), share, fill.history, bool(fill.converged))
+    fill = Fill.join(fills)
     return RepairLog(
         layout=layout,
         settings={},
         causes=found.causes,
-        filled=Runs.union(*fills),
-        errors=np.concatenate([part.error for part in parts])[order],
+        filled=fill.runs,
+        errors=np.sqrt(fill.variance) / rms[fill.runs.channel],
         left={reason: runs for reason, runs in left.items() if runs},
         fits=fits,
         rebuilt=layout.names(sorted(rebuilt)),
-        deviations=deviations,
+        deviations=np.empty(0) if settings.uncertainty and fill.std is None else fill.std,
         rms=rms,
-        suspects=layout.names(sorted(set(suspects))),
-        estimators=estimators,
+        suspects=layout.names(sorted(set(found.suspects))),
+        estimators={str(name): runs for name, runs in fill.estimators.items() if runs},
     )
 
 
-def _settle(samples: Samples, found: Survey, log: RepairLog, settings: Settings) -> RepairLog:
+def _settle(samples: Samples, found: Survey, log: RepairLog, had_baseline: bool) -> RepairLog:
     """Leave the recording's bookkeeping true, and complete the log."""
     inst, layout = samples.inst, samples.layout
     marked = verdict.decide(layout, found, log.unfilled)
     unobserved, conditions = verdict.unobserved_latencies(layout, found, log.filled)
     notes = verdict.explain(samples, log, marked) + found.notes
-    if len(loose := np.unique((found.caused_by("rail") & marked.spans).channel)):
+    if len(loose := np.unique((found.caused_by(causes.RAIL) & marked.spans).channel)):
         notes.append(
             f"At the rail beyond repair: {wording.listing(layout.names(loose))}. If the electrode "
             "was loose, the samples between those stretches are no EEG either; annotate them, or "
@@ -300,15 +283,16 @@ def _settle(samples: Samples, found: Survey, log: RepairLog, settings: Settings)
         )
     if len(unobserved):
         of = f" of {wording.listing(conditions)}" if conditions else ""
+        also = " and from other conditions" if conditions else ""
         notes.append(
             f"No epoch{of} observed {wording.counted(len(unobserved), 'sample')} from "
             f"{unobserved[0]:.4g} to {unobserved[-1]:.4g} s. They were filled from the times "
-            f"around them{' and from other conditions' * bool(of)}, so do not measure an evoked "
+            f"around them{also}, so do not measure an evoked "
             "response there."
         )
     if not all(fit.converged for fit in log.fits.values()):
         notes.append("The solver stopped short of its tolerance. Check the fills with validate.")
-    if not touchup.rebaseline(samples, log.filled, found.missing, found.rows):
+    if had_baseline and true_baseline(samples, np.unique(log.filled.channel), log.unfilled) is None:
         notes.append(
             "Damaged samples went into the baseline correction, so baseline is now None. "
             f"Call apply_baseline({inst.baseline}) again."

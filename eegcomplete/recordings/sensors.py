@@ -15,7 +15,6 @@ from . import channels
 
 # Of the MEG dipoles: radius over the distance to the nearest sensor, and number.
 _SHELLS = ((0.3, 15), (0.5, 45), (0.65, 90), (0.8, 130))
-_ORDERS = (slice(-15, -12), slice(-12, -7), slice(-7, None))  # of the external multipoles
 _HEAD = np.array([0, 0, 0.04])  # the centre of a usual head, in head coordinates
 _OFF_CENTRE = 0.04  # metres from the helmet's centre, beyond which no head has room
 _PAIR = re.compile(r"(?:eeg )?\s*([a-z][^-]*?)\s*-\s*([a-z][^-]*?)[.\s]*(?:-\d)?")
@@ -125,12 +124,19 @@ def _meg_fields(info: mne.Info, rows: np.ndarray) -> tuple[np.ndarray, ...]:
     )
     sphere = mne.make_sphere_model(origin, None, verbose="error")
     forward = mne.make_forward_solution(bare, None, space, sphere, eeg=False, verbose="error")
-    basis = mne.preprocessing.compute_maxwell_basis(
-        bare, origin, 1, 3, regularize=None, bad_condition="ignore", mag_scale=1.0, verbose="error"
-    )[0]
     parts = np.split(forward["sol"]["data"], 3 * np.cumsum([n for _, n in _SHELLS])[:-1], axis=1)
     fields = []
-    for part in [*parts, *(basis[:, order] for order in _ORDERS)]:
+    for part in [*parts, *_interference(bare, origin)]:
         fields.append(np.zeros((len(rows), part.shape[1])))
         fields[-1][placed] = part
     return tuple(fields)
+
+
+def _interference(info: mne.Info, origin: np.ndarray) -> list[np.ndarray]:
+    """Return the external multipoles of each order, up to 3 or as far as the sensors allow."""
+    order = min(int(np.sqrt(info["nchan"] - 2)) - 1, 3)  # there are (order + 1)**2 + 2 moments
+    if order < 1:
+        return []
+    options = {"regularize": None, "bad_condition": "ignore", "mag_scale": 1.0, "verbose": "error"}
+    basis = mne.preprocessing.compute_maxwell_basis(info, origin, 1, order, **options)[0]
+    return np.split(basis[:, 3:], [3, 8][: order - 1], axis=1)

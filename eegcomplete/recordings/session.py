@@ -8,17 +8,17 @@ from dataclasses import replace
 from itertools import combinations
 from typing import Any
 
-import mne
 import numpy as np
 
 from ..signals import pipeline
-from ..signals.outcome import Settings
 from ..signals.runs import Runs
+from ..signals.settings import Settings
 from ..signals.track import Track
 from . import options
 from .finding import DETECT, Search, Survey, opened, require_signal, survey
 from .layout import Recording
 from .model import Model, TypeModel
+from .progress import log_level
 from .referencing import Signature
 from .samples import Samples
 from .wording import listing
@@ -27,7 +27,6 @@ from .wording import listing
 def fit(
     inst: Recording | Sequence[Recording],
     *,
-    method: str = "tucker",
     picks: Any = None,
     detect: Any = DETECT,
     annotations: Any = (),
@@ -41,8 +40,6 @@ def fit(
     inst : Raw, Epochs or Evoked, or a list of them
         Runs with the same electrodes in place, at one rate and in one reference. Each may have its
         own damage and bad channels; channels are matched by name. They are not changed.
-    method : {"tucker", "tt"}
-        Kept as a label. Both methods use the same prior, so a model serves either.
     picks, detect, annotations, random_state, verbose
         As in :func:`repair`.
 
@@ -52,8 +49,8 @@ def fit(
         For ``repair(other_run, model=model)``.
     """
     search = Search(picks=picks, detect=detect, annotations=annotations)
-    settings = options.checked(method=method, random_state=random_state)
-    with mne.use_log_level(verbose):
+    settings = options.checked(random_state=random_state)
+    with log_level(verbose):
         runs = [opened(one, search) for one in (inst if isinstance(inst, list | tuple) else [inst])]
         rates = [samples.layout.sfreq for samples in runs]
         if not runs:
@@ -74,7 +71,7 @@ def fit(
         raise ValueError("There is too little good data to fit a model. Give more or longer runs.")
     if notes := dict.fromkeys(note for found in surveys for note in found.notes):
         warnings.warn("\n".join(notes), RuntimeWarning, stacklevel=2)
-    return Model(rates[0], method, parts)
+    return Model(rates[0], parts)
 
 
 def _learn(runs: list[tuple[Samples, Survey]], kind: str, settings: Settings) -> TypeModel | None:
@@ -93,9 +90,9 @@ def _learn(runs: list[tuple[Samples, Survey]], kind: str, settings: Settings) ->
     ]
     if all(track.missing.length.sum() == len(names) * track.n_times for track in tracks):
         return None
-    signal, rows = pipeline.learn(tracks, settings)
-    signature = max(signatures, key=lambda mark: len(mark.names))
-    return TypeModel(tuple(names[row] for row in rows), signal, signature)
+    signal, rows = pipeline.fit_model(tracks, settings)
+    learned, widest = tuple(names[row] for row in rows), max(signatures, key=lambda s: len(s.names))
+    return TypeModel(learned, signal, replace(widest, names=learned, reference=signal.reference))
 
 
 def _widened(track: Track, rows: np.ndarray, n_channels: int) -> Track:
@@ -106,12 +103,17 @@ def _widened(track: Track, rows: np.ndarray, n_channels: int) -> Track:
         wide[rows] = values
         return wide
 
-    absent = Runs.of(np.setdiff1d(np.arange(n_channels), rows), 0, track.n_times)
+    every = np.arange(n_channels)
+    absent = Runs.of(np.setdiff1d(every, rows), 0, track.n_times)
     return replace(
         track,
-        read=lambda start, stop: widen(track.read(start, stop)),
+        read=lambda start, stop, rows=None: widen(track.read(start, stop))[
+            every if rows is None else rows
+        ],
         positions=widen(track.positions),
         missing=track.missing.put(rows) | absent,
         suspect=track.suspect.put(rows),
         sensors=None,
+        filler=Runs(),
+        rails=(),
     )

@@ -10,12 +10,14 @@ from typing import Any
 import mne
 import numpy as np
 
-from ..signals.model.study import Template, pooled
+from ..signals.causes import IN_SAMPLES
+from ..signals.dead.study import Template, pooled
 from ..signals.threads import own_threads
 from . import channels
-from .finding import DETECT, Search, opened, survey
+from .finding import Search, opened, survey
 from .layout import Recording
 from .model import Model
+from .progress import log_level
 from .samples import check_recording
 from .wording import listing
 
@@ -61,7 +63,7 @@ def fit_study(
             "recordings must be a list or a generator of Raw, Epochs or Evoked; got one "
             f"{type(recordings).__name__}. For another run of the same session, use fit."
         )
-    search = Search(picks=picks, detect=(*DETECT, "glitch"), annotations=annotations)
+    search = Search(picks=picks, detect=IN_SAMPLES, annotations=annotations)
     spellings: dict[str, str] = {}
     people: dict[int, Template] = {}
     empty: list[int] = []
@@ -72,7 +74,7 @@ def fit_study(
         unlike.extend(number for number, keep in zip(people, kept, strict=True) if not keep)
         return template
 
-    with mne.use_log_level(verbose):
+    with log_level(verbose):
         for number, inst in enumerate(recordings):
             held = sum(person.covariance.size for person in people.values())
             if len(people) == _BATCH or (held > _MOST_VALUES and len(people) > 3):
@@ -88,7 +90,7 @@ def fit_study(
             f"None of the {len(empty)} recordings has three good EEG channels to learn from. "
             'Check their channel types and info["bads"]; a generator can be used only once.'
         )
-    model = Model(None, "tucker", {}, pool())
+    model = Model(None, {}, pool())
     notes = [
         f"Left out of the study, counting from 0: recordings {listing(numbers, 20)}, which {why}."
         for numbers, why in [

@@ -8,19 +8,17 @@ import mne
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from ..signals.outcome import Reason
+from ..signals import causes
+from ..signals.pipeline import Reason
 from ..signals.runs import Runs
 from .channels import AUXILIARY, ELECTRODES, MEG, locations, placeable, positions
 from .finding import Survey
 from .layout import Layout
 from .log import RepairLog
 from .marks import UNREPAIRED, Editor, Role
-from .referencing import extend_projectors
+from .referencing import OWN_REFERENCE, extend_projectors
 from .samples import Samples
 from .wording import counted, listing
-
-FAULTY_REFERENCE = "faulty reference"
-OWN_REFERENCE = "reference"
 
 _BRAIN = (*ELECTRODES, *MEG, "csd", "hbo", "hbr", "fnirs_od", "fnirs_cw_amplitude")
 _MUCH = 0.25  # the share of a type's channels past which their rebuilding is pointed out
@@ -99,7 +97,7 @@ def _annotate(samples: Samples, found: Survey, marking: Marking) -> list[str]:
     others = np.setdiff1d(np.arange(layout.n_channels), np.r_[found.rows, idle])
     others = others[~np.isin(layout.names(others), samples.inst.info["bads"])]
     types = np.array(layout.ch_types)[others]
-    flat = found.caused_by("flat", "rail", "padding").shared()
+    flat = found.held.shared()
     editor = Editor(layout, found.rows, idle, others[np.isin(types, _BRAIN)], marking.spans, flat)
     editor.apply(annotations, found.marks)
     auxiliary = others[np.isin(types, AUXILIARY)]
@@ -114,11 +112,12 @@ def _annotate(samples: Samples, found: Survey, marking: Marking) -> list[str]:
 def explain(samples: Samples, log: RepairLog, marking: Marking) -> list[str]:
     """Say for each reason what stays bad, how it is marked, and what to do."""
     layout, notes = samples.layout, []
+    padding = log.causes.get(causes.PADDING, Runs()).shared().on(log.rows)
     for reason, runs in log.left.items():
         marked = []
         if len(whole := np.intersect1d(runs.channel, marking.bads)):
             marked.append(f'{listing(layout.names(whole))} in info["bads"]')
-        if spans := (runs & marking.spans) - log.causes.get("padding", Runs()):
+        if spans := (runs & marking.spans) - padding:
             where = listing(layout.names(np.unique(spans.channel)), 4)
             if layout.epoch:
                 number = counted(len(np.unique(layout.pieces(spans)[1])), "epoch")
@@ -136,17 +135,22 @@ def _advice(reason: str, runs: Runs, samples: Samples, log: RepairLog) -> str:
     """Return the cause, and only those remedies that are not yet in use and would help."""
     layout, settings, limit = samples.layout, log.settings, log.settings["max_error"]
     info, dead = samples.inst.info, runs.count(layout.n_channels) > layout.n_times / 2
-    model = ["pass model=eegcomplete.fit(a run in which it works)"] * (
-        settings["model"] is not True
+    model = (
+        [] if settings["model"] is True else ["pass model=eegcomplete.fit(a run in which it works)"]
     )
     if reason == Reason.LONG_GAP:
+        also = "" if limit is None else " and set max_error=None"
         return (
             "over three quarters of the channels were lost for longer than "
             f"max_gap={settings['max_gap']:g} s, and EEG cannot be predicted that far. Leave these "
-            f"stretches out, or raise max_gap{' and set max_error=None' * (limit is not None)}"
+            f"stretches out, or raise max_gap{also}"
         )
     if reason == Reason.HIGH_ERROR:
-        remedies = ["Leave these out", *model * bool(dead.any()), "set max_error=None to keep them"]
+        remedies = [
+            "Leave these out",
+            *(model if dead.any() else []),
+            "set max_error=None to keep them",
+        ]
         return f"the expected error is over max_error={limit}. {', or '.join(remedies)}"
     if reason == Reason.UNKNOWN_CHANNEL:
         return f"there is too little good data to learn from. {_remedies(runs, info, log, model)}"
@@ -175,9 +179,9 @@ def _remedies(runs: Runs, info: mne.Info, log: RepairLog, model: list[str]) -> s
     placed = np.isfinite(locations(info)[:, 0])
     takes = placeable(info) | np.isin(types, ELECTRODES[1:])
     lacking = not placed[rows].all() or placed[good].sum() < 3
-    montage = ["give positions with set_montage"] * bool(
-        takes[rows].any() and takes[good].sum() > 2 and lacking
-    )
+    montage = []
+    if takes[rows].any() and takes[good].sum() > 2 and lacking:
+        montage = ["give positions with set_montage"]
     remedy = ", or ".join(montage + (model or ["fit the model on a run in which it works"]))
     return remedy[0].upper() + remedy[1:]
 

@@ -8,36 +8,13 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ..signals.outcome import Estimator
+from ..signals.causes import cause
+from ..signals.fill import Estimator
 from ..signals.runs import Runs
 
 if TYPE_CHECKING:
     from .log import RepairLog
 
-_LOSSES = {
-    "bad channel": "channels marked as bad",
-    "dropout": "dropouts",
-    "annotation": "annotated spans",
-    "event": "gaps around events",
-    "given": "samples marked beforehand",
-    "nan": "samples without a value",
-    "padding": "zero padding",
-    "rail": "saturation",
-    "flat": "flat stretches",
-}
-_FAULTS = {  # causes whose samples were measured, and are wrong
-    "glitch": "glitches",
-    "noisy": "noisy channels",
-    "floating": "floating electrodes",
-    "silent": "silent channels",
-    "loose": "loose electrodes",
-    "burst": "bursts of noise",
-    "pop": "electrode pops",
-    "step": "steps in level",
-    "movement": "movement artefacts",
-}
-_CAUSES = _LOSSES | _FAULTS
-_SHORT = {"given": "marked", "nan": "NaN"}
 _ALGORITHMS = {"tucker": "Tucker-NCG", "tt": "TT-WOPT"}
 _MODELS = {"tucker": "a Tucker model", "tt": "a tensor train"}
 _CONDITIONAL = (
@@ -67,9 +44,9 @@ def rounded(value: float, digits: int = 3) -> str:
     return np.format_float_positional(value, digits, fractional=False, trim="-")
 
 
-def cause_name(cause: str) -> str:
-    """Return a key of ``log.causes`` as summaries and figures spell it."""
-    return _SHORT.get(cause, cause)
+def filled_in(notes: Iterable[tuple[str, np.ndarray]], names: tuple[str, ...]) -> list[str]:
+    """Put into each note of the signal layer the names of its rows."""
+    return [note.replace("{}", listing(names[row] for row in rows)) for note, rows in notes]
 
 
 def headline(log: RepairLog) -> str:
@@ -118,7 +95,7 @@ def methods(log: RepairLog) -> str:
             else "That included an automatic search for faults in the residuals of a model."
         )
     if log.causes:
-        causes = (f"{_CAUSES.get(n, n)} ({_share(log, runs)})" for n, runs in log.causes.items())
+        causes = (f"{cause(n).words} ({_share(log, runs)})" for n, runs in log.causes.items())
         total = _share(log, Runs.union(*log.causes.values()))
         sentences.append(f"Of all samples, {total} were missing or faulty: {_joined(causes)}.")
     if log.filled:
@@ -184,11 +161,8 @@ def _made_by(log: RepairLog, name: str, runs: Runs) -> str:
     """Say how some of the estimates were made."""
     settings, part = log.settings, runs.length.sum() / log.filled.length.sum()
     some = "The estimates" if part == 1 else f"Of the estimates, {_percent(part)}"
-    checked = "where the model's own estimate failed a check of its plausibility"
     ways: dict[str, str] = {
         Estimator.CONDITIONAL_MEAN: _CONDITIONAL,
-        Estimator.REGRESSION: f"regression on the other channels, {checked}",
-        Estimator.LINE: f"linear interpolation in time, {checked}",
         Estimator.FIXED_SUM: "fixed weighted sums of the other channels, for channels with too "
         f"little data of their own ({_joined(log.rebuilt)})",
     }
@@ -207,7 +181,7 @@ def _made_by(log: RepairLog, name: str, runs: Runs) -> str:
             ways[name] += f", guided by first estimates that came from {_CONDITIONAL}"
         if not all(log.fits[kind].converged for kind in kinds):
             ways[name] += "; the fit ended before it had converged"
-    return f"{some} came from {ways.get(name, f'the estimator {name!r}')}."
+    return f"{some} came from {ways.get(name, f'a {name}')}."
 
 
 def _outside_model(log: RepairLog) -> list[str]:
@@ -245,8 +219,10 @@ def _title(log: RepairLog) -> str:
 
 def _facts(log: RepairLog) -> list[tuple[str, str]]:
     facts = {
-        "Missing": _shares(log, {n: runs for n, runs in log.causes.items() if n not in _FAULTS}),
-        "Faults": _shares(log, {n: runs for n, runs in log.causes.items() if n in _FAULTS}),
+        "Missing": _shares(
+            log, {n: runs for n, runs in log.causes.items() if not cause(n).is_fault}
+        ),
+        "Faults": _shares(log, {n: runs for n, runs in log.causes.items() if cause(n).is_fault}),
         "Rebuilt": listing(log.rebuilt),
         "Expected error": _errors(log),
         "Unrepaired": _shares(log, log.left),
@@ -281,7 +257,7 @@ def _share(log: RepairLog, runs: Runs) -> str:
 
 
 def _shares(log: RepairLog, masks: dict[str, Runs]) -> str:
-    return listing((f"{cause_name(n)} {_share(log, r)}" for n, r in masks.items()), len(masks))
+    return listing((f"{cause(n).label} {_share(log, r)}" for n, r in masks.items()), len(masks))
 
 
 def _errors(log: RepairLog) -> str:

@@ -60,9 +60,9 @@ class Block:
         first, last = self.spans[:, 1:3].repeat(self.lengths, axis=0).T
         return (self.times >= first) & (self.times < last)
 
-    def read(self, track: Track) -> np.ndarray:
-        """Return the (channels, columns) samples."""
-        return _side_by_side([track.read(start, stop) for start, stop, _ in self.reads()])
+    def read(self, track: Track, rows: np.ndarray | None = None) -> np.ndarray:
+        """Return the (channels, columns) samples, of all channels or of ``rows``."""
+        return _side_by_side([track.read(start, stop, rows) for start, stop, _ in self.reads()])
 
     def mask(self, runs: Runs, n_channels: int) -> np.ndarray:
         """Return the (channels, columns) mask of ``runs``."""
@@ -73,23 +73,19 @@ class Block:
         first = self.times[pieces.start]
         return Runs.of(pieces.channel, first, first + pieces.length)
 
-    def write(self, track: Track, data: np.ndarray, changed: np.ndarray) -> None:
-        """Store the part to be written, for the channels that have a change in it."""
-        for start, stop, column in self.reads(1, 2):
-            columns = slice(column, column + stop - start)
-            rows = np.flatnonzero(changed[:, columns].any(1))
-            track.write(
-                rows, start, data[:, columns] if len(rows) == len(data) else data[rows, columns]
-            )
+    def reads(self, *, kept: bool = False) -> list[list[int]]:
+        """Return start, stop and first column of the spans, or of their parts to be ``kept``.
 
-    def reads(self, first: int = 0, last: int = 3) -> list[list[int]]:
-        """Return start, stop and first column of the spans, joining neighbours to save calls."""
+        Neighbours are joined, to save calls.
+        """
         joined: list[list[int]] = []
-        for span, offset in zip(self.spans.tolist(), self.offsets.tolist(), strict=True):
-            if joined and joined[-1][1] == span[first]:
-                joined[-1][1] = span[last]
+        ends = self.spans[:, [1, 2] if kept else [0, 3]]
+        columns = self.offsets + ends[:, 0] - self.spans[:, 0]
+        for (start, stop), column in zip(ends.tolist(), columns.tolist(), strict=True):
+            if joined and joined[-1][1] == start:
+                joined[-1][1] = stop
             else:
-                joined.append([span[first], span[last], offset + span[first] - span[0]])
+                joined.append([start, stop, column])
         return joined
 
 
@@ -111,6 +107,15 @@ def plan(track: Track, times: Runs, gaps: Runs) -> list[Block]:
             spans = [[max(low - margin, first), low, high, min(high + margin, last)]]
             blocks.append(Block(np.array(spans), late=index % 2 == 1))
     return blocks
+
+
+def tiles(track: Track, runs: Runs) -> list[Block]:
+    """Cover ``runs`` with blocks of one stretch each, with no margin and no regard to breaks."""
+    width = max(_VALUES // track.n_channels, 1)
+    touched = Runs.of(0, runs.start // width, (runs.stop - 1) // width + 1)
+    starts = expand(touched.start, touched.length) * width
+    stops = np.minimum(starts + width, track.n_times)
+    return [Block(span[None]) for span in np.column_stack([starts, starts, stops, stops])]
 
 
 def largest(blocks: list[Block]) -> Block:

@@ -1,73 +1,250 @@
-"""The order of a repair: sample, fit, fill, judge by the final error, and write once."""
+"""One repair, from top to bottom.
+
+    cap = fit_cap(track, ...)               learn the model, and fixed sums for dead channels
+    fill = cap.estimate(track, settings)    gaps, then rails and baselines, then dead channels
+    fill = fill[cap.accepts(fill, ...)]     judge each run by its expected error
+    write(track, fill)                      the only step that changes a sample
+
+`repair`, `repair_runs`, `Repairer` and `validate` take these steps. `Stream` takes the first, and
+then `online.streaming` estimates from the same `FittedCap`.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from functools import partial
-from itertools import count
+from dataclasses import dataclass, field, replace
+from enum import StrEnum
+from functools import cached_property
 
 import numpy as np
 
-from .blocks import Block, plan
-from .detect.faults import suspects
-from .fill.bridge import bridge_track
-from .fill.conditional import fill
-from .fill.lowrank import LowRankFill
-from .fill.rebuild import Rebuild
-from .fill.regression import Prior
-from .fill.result import Fill
-from .model.fit import SignalModel, fit
-from .model.fit_noise import fit_noise
-from .model.level import level_beside
-from .model.sample import Sample, join, known_channels, sample_of
-from .model.statistics import SCORED, band_covariances, diagonals
-from .outcome import Estimator, Outcome, Progress, Reason, Settings
-from .rank import estimate_rank, feasible, units
+from .blocks import Block, tiles
+from .bridge import bridge_track
+from .constraints import beyond_rails, zero_in_baseline
+from .dead.fixed_sum import FixedSum
+from .dead.priors import Note, Priors, fixed_sums
+from .dead.rebuild import rebuild
+from .fill import Fill
+from .learn.em import fit
+from .learn.sample import Sample, join, known_channels, sample_of
+from .lowrank.completion import fill_by_low_rank, improve_by_low_rank
+from .model.reference import Reference
+from .model.signal import SignalModel
+from .robust.conditional import fill_track
 from .runs import Runs
-from .segments import shape_of
-from .threads import both, each, own_threads
+from .settings import Progress, Settings, no_progress
+from .statistics import SCORED, band_covariances, diagonals
+from .threads import each, own_threads
 from .track import Track
 
-SECONDS = 240.0  # the most that is learned from
+_SECONDS = 240.0  # the most that a repair learns from; a model for later use takes twice that
 _PER_64 = 120.0  # seconds that are learned from in any case, for each 64 channels
 _CHEAP = 1 << 20  # values, likewise
-_GLANCE = 30.0  # seconds that show the rank and the suspects, where nothing is to be filled
-_AMPLE = 60.0  # seconds; a shorter recording also learns from the model that it is given
+_GLANCE = 30.0  # seconds that show the rank, where nothing is to be filled
+_AMPLE = 60.0  # seconds; a shorter recording also learns from another run's model
 
 
-def repair_track(
-    track: Track, settings: Settings, prior: Prior | None = None, progress: Progress | None = None
-) -> Outcome:
-    """Fill the missing samples of ``track`` in place, as far as they can be known."""
+class Reason(StrEnum):
+    """Why samples could not be repaired."""
+
+    LONG_GAP = "long gap"  # over three quarters of the channels lost for longer than max_gap
+    UNKNOWN_CHANNEL = "unknown channel"  # too little good data, no position and no model
+    HIGH_ERROR = "high error"  # the expected error is over max_error
+    UNOBSERVED_SLICE = "unobserved slice"  # prior=False: low rank has nothing to go by
+
+
+@dataclass(frozen=True, eq=False)
+class FittedCap:
+    """All that was learned of one electrode type. It holds no samples.
+
+    Attributes
+    ----------
+    known : ndarray of int
+        The channels that have enough data of their own.
+    known_rms : ndarray, shape (len(known),)
+        Their RMS from 1 to 40 Hz.
+    rank : int
+        How many of them are independent.
+    model : SignalModel or None
+        Their model; None where nothing is to be filled from it.
+    sums : sequence of FixedSum
+        How the other channels follow from those.
+    notes : sequence of Note
+        What the caller should be warned of.
+    """
+
+    n_channels: int
+    known: np.ndarray = field(default_factory=lambda: np.empty(0, int))
+    known_rms: np.ndarray = field(default_factory=lambda: np.empty(0))
+    rank: int = 0
+    model: SignalModel | None = None
+    sums: Sequence[FixedSum] = ()
+    notes: Sequence[Note] = ()
+
+    @classmethod
+    def of(
+        cls,
+        model: SignalModel,
+        known: np.ndarray,
+        track: Track,
+        dead: np.ndarray,
+        priors: Priors,
+        settings: Settings,
+    ) -> FittedCap:
+        """Complete the model of a track's rows ``known`` with sums for the rows ``dead``."""
+        limit = min(settings.max_error or np.inf, Settings.max_error or np.inf)
+        with own_threads():
+            sums, notes = fixed_sums(track, known, dead, model, priors, limit)
+        return cls(track.n_channels, known, model.rms, model.reference.rank, model, sums, notes)
+
+    @cached_property
+    def rms(self) -> np.ndarray:
+        """Each channel's RMS from 1 to 40 Hz; NaN for one that cannot be filled."""
+        rms = np.full(self.n_channels, np.nan)
+        rms[self.known] = self.known_rms
+        for fixed in self.sums:
+            rms[fixed.targets] = np.sqrt(fixed.variance)
+        return rms
+
+    @cached_property
+    def level(self) -> np.ndarray:
+        """Each channel's mean; zero for one that the model lacks."""
+        level = np.zeros(self.n_channels)
+        if self.model:
+            level[self.known] = self.model.level.mean.mean(1)
+        return level
+
+    def estimate(self, track: Track, settings: Settings, progress: Progress = no_progress) -> Fill:
+        """Estimate the missing samples of a track with this cap's channels. Nothing is changed."""
+        live, model = track.take(self.known), self.model
+        if not (len(self.known) and track.missing):
+            return Fill()
+        with own_threads():
+            if model is None:
+                fill = fill_by_low_rank(live, self.known_rms, settings, progress)
+                return _constrained(fill.on(self.known), track)
+            long_gaps = live.long_gaps(settings.max_gap)
+            wanted = track.missing - long_gaps.on(np.arange(track.n_channels))
+            fill = fill_track(model, live, wanted.take(self.known), long_gaps, settings, progress)
+            if settings.rank is not None:
+                fill = improve_by_low_rank(fill, model, live, long_gaps, settings, progress)
+            fill = _constrained(fill.on(self.known), track)
+            rebuilt = rebuild(self.sums, model, self.known, track, wanted, fill, settings)
+        return Fill.join([fill, _constrained(rebuilt, track)])
+
+    def errors(self, fill: Fill) -> np.ndarray:
+        """Return each run's expected error, relative to its channel's RMS."""
+        return np.sqrt(fill.variance) / self.rms[fill.runs.channel]
+
+    def accepts(self, fill: Fill, max_error: float | None) -> np.ndarray:
+        """Tell which runs have an expected error within ``max_error`` of their channel's RMS.
+
+        Refusing a brief fill, or that of one epoch, would cost a whole trial. So it is judged
+        against its surroundings if they are larger. It is also one of many that an analysis
+        averages, and may have twice the variance where those of its channel pass on average.
+        """
+        if max_error is None:
+            return ~np.isnan(fill.variance)
+        row, among_many = fill.runs.channel, fill.surroundings > 0
+        excess = fill.variance / np.maximum(self.rms[row] ** 2, fill.surroundings) / max_error**2
+        weights = fill.runs.length * among_many
+        mean = np.bincount(row, weights * excess.clip(max=2)) / np.bincount(row, weights).clip(1)
+        return excess <= np.where(among_many & (mean[row] <= 1), 2, 1)
+
+
+@dataclass(frozen=True, eq=False)
+class Repair:
+    """A track's repair, judged and ready to be written.
+
+    Attributes
+    ----------
+    cap : FittedCap
+    fill : Fill
+        The estimates that were accepted.
+    unrepaired : dict of Reason to Runs
+        The other missing samples. No value is empty.
+    """
+
+    cap: FittedCap
+    fill: Fill
+    unrepaired: dict[Reason, Runs]
+
+
+def plan_repair(
+    track: Track, settings: Settings, priors: Priors | None = None, progress: Progress = no_progress
+) -> Repair:
+    """Learn from a track, estimate its missing samples and judge them. Nothing is changed."""
+    cap = fit_cap(track, settings, priors or Priors())
+    fill = cap.estimate(track, settings, progress)
+    accepted = cap.accepts(fill, settings.max_error)
+    left, rows = track.missing - fill.runs, np.arange(track.n_channels)
+    unrepaired = {Reason.HIGH_ERROR: fill.runs[~accepted], Reason.UNOBSERVED_SLICE: left}
+    if settings.prior:
+        too_long = left & track.take(cap.known).long_gaps(settings.max_gap).on(rows)
+        unrepaired = {
+            Reason.LONG_GAP: too_long,
+            Reason.HIGH_ERROR: fill.runs[~accepted],
+            Reason.UNKNOWN_CHANNEL: left - too_long,
+        }
+    return Repair(cap, fill[accepted], {why: runs for why, runs in unrepaired.items() if runs})
+
+
+def write(track: Track, fill: Fill, level: np.ndarray | None = None) -> None:
+    """Store a fill, and bridge those of the other missing samples that hold no value.
+
+    A channel with nothing to bridge from rests at its ``level``, or else at zero.
+    """
+
+    def one(block: Block) -> None:
+        ((start, stop, _),) = block.reads()
+        rows = np.unique(fill.runs.within(track.n_channels, start, stop)[1])
+        data = block.read(track, rows)
+        fill.put(data, block, rows)
+        track.write(rows, start, data)
+
+    each(one, tiles(track, fill.runs))
+    if left := track.missing - fill.runs:
+        bridge_track(track, left, level)
+
+
+def fit_cap(track: Track, settings: Settings, priors: Priors) -> FittedCap:
+    """Learn as much of a track as the repair of its own damage calls for."""
     with own_threads():
-        job = _Job.of(track, settings, progress or (lambda done, total: None))
-        if track.missing and not settings.prior:
-            outcome, reason = job.by_low_rank_alone(), Reason.UNOBSERVED_SLICE
-        else:
-            outcome, reason = job.by_the_model(prior), Reason.UNKNOWN_CHANNEL
-        left = track.missing - outcome.repaired
-        reasons = {**outcome.unrepaired, reason: left - Runs.union(*outcome.unrepaired.values())}
-        if left:
-            bridge_track(track, left)
-    return replace(
-        outcome,
-        unrepaired={why: runs for why, runs in reasons.items() if runs},
-        std=np.empty(0) if settings.uncertainty and outcome.std is None else outcome.std,
-    )
+        live = track.take(np.flatnonzero(known_channels(track)))
+        seconds = _SECONDS if live.missing else _SECONDS / 2 if track.missing else _GLANCE
+        avoid = track.avoid | live.long_gaps(settings.max_gap)
+        known, sample = sample_of([replace(track, avoid=avoid)], seconds, _worth_learning(live))
+        if sample is None:
+            return FittedCap(track.n_channels)
+        if not (track.missing and settings.prior):
+            return _without_model(track, known, sample)
+        rng = np.random.default_rng(settings.random_state)
+        simulated = _from_other_run(sample, track, known, priors, rng)
+        evoked = simulated is None and sample.data.shape[2] == track.epoch
+        sample = sample if simulated is None else join([sample, simulated])
+        model = fit(sample, track.take(known), rng, evoked=evoked)
+        dead = np.setdiff1d(track.missing.channel, known)
+        return FittedCap.of(model, known, track, dead, priors, settings)
 
 
-def learn(tracks: Sequence[Track], settings: Settings) -> tuple[SignalModel, np.ndarray]:
-    """Fit one model to runs of the same channels; also return the channels that it has."""
+def fit_model(tracks: Sequence[Track], settings: Settings) -> tuple[SignalModel, np.ndarray]:
+    """Learn a model for later data from runs of one cap; also return the channels that it has.
+
+    The mean response of epochs is not learned, as later trials need not share it.
+    """
     with own_threads():
-        rows, sample = sample_of(tracks, 2 * SECONDS)
+        known, sample = sample_of(tracks, 2 * _SECONDS)
         if sample is None:
             raise ValueError(
                 "There is too little good data to learn a model from. Give a recording with "
                 "measured samples outside its bad channels and BAD annotations."
             )
         rng = np.random.default_rng(settings.random_state)
-        return fit(sample, tracks[0].take(rows), rng, evoked=False), rows
+        return fit(sample, tracks[0].take(known), rng, evoked=False), known
+
+
+def _constrained(fill: Fill, track: Track) -> Fill:
+    return zero_in_baseline(beyond_rails(fill, track), track)
 
 
 def _worth_learning(track: Track) -> float:
@@ -76,178 +253,22 @@ def _worth_learning(track: Track) -> float:
     return max(ample, max(track.n_times / 3, _CHEAP / max(track.n_channels, 1)) / track.sfreq)
 
 
-def fill_track(
-    model: SignalModel,
-    track: Track,
-    wanted: Runs,
-    gaps: Runs,
-    settings: Settings,
-    progress: Progress,
-) -> Fill:
-    """Estimate the samples ``wanted`` block by block, across none of the times ``gaps``.
-
-    Every second block of a long stretch comes after its neighbours, and takes their fills in
-    its margins as given, so that there are no seams.
-    """
-    blocks, done = plan(track, wanted.shared(), gaps), count(1)
-    beside = partial(level_beside, track)
-
-    def one(block: Block, before: Fill) -> Fill:
-        data, missing = block.read(track), block.mask(track.unknown, track.n_channels)
-        if block.late:
-            missing.put(before.put(data, block), False)
-        own = block.mask(wanted, len(data)) & block.kept
-        found = fill(model, data, missing, block, settings, wanted=own, beside=beside)
-        progress(next(done), len(blocks))
-        return found
-
-    early = Fill.join(each(lambda b: one(b, Fill()), [b for b in blocks if not b.late]))
-    late = each(lambda block: one(block, early), [block for block in blocks if block.late])
-    return Fill.join([early, *late]) if late else early
+def _without_model(track: Track, known: np.ndarray, sample: Sample) -> FittedCap:
+    """Return a cap that knows only its rank and, if anything is missing, its channels' sizes."""
+    reference, rms = Reference.of(sample.data, sample.missing), np.full(len(known), np.nan)
+    if track.missing:
+        rms = np.sqrt(diagonals(band_covariances(sample.data, track.sfreq)[SCORED]).sum(0))
+    return FittedCap(track.n_channels, known, rms, reference.rank if reference else len(known))
 
 
-@dataclass(eq=False)
-class _Job:
-    """One repair. ``live`` is the track of the channels ``known``, which ``sample`` shows.
-
-    The sample is let go once the model is learned, to make room for the blocks.
-    """
-
-    track: Track
-    settings: Settings
-    progress: Progress
-    known: np.ndarray
-    live: Track
-    gaps: Runs
-    sample: Sample | None
-
-    @classmethod
-    def of(cls, track: Track, settings: Settings, progress: Progress) -> _Job:
-        """Draw a sample as large as the damage calls for."""
-        live = track.take(np.flatnonzero(known_channels(track)))
-        seconds = SECONDS if live.missing else SECONDS / 2 if track.missing else _GLANCE
-        avoid = track.avoid | live.long_gaps(settings.max_gap)
-        known, sample = sample_of([replace(track, avoid=avoid)], seconds, _worth_learning(live))
-        live = track.take(known)
-        return cls(track, settings, progress, known, live, live.long_gaps(settings.max_gap), sample)
-
-    def by_low_rank_alone(self) -> Outcome:
-        """Run the published algorithm."""
-        track, rms = self.track, np.full(self.track.n_channels, np.nan)
-        if not (self.sample and self.live.missing):
-            return self._keep(Fill(), rms, Rebuild(track))
-        rms[self.known] = np.sqrt(
-            diagonals(band_covariances(self.sample.data, track.sfreq)[SCORED]).sum(0)
-        )
-        unit = units(self.live, rms[self.known])
-        low_rank = LowRankFill(self.live, self.live.missing, self.settings, unit)
-        found, rank = low_rank.run(Runs(), self.progress)
-        outcome = self._keep(found.on(self.known), rms, Rebuild(track))
-        return replace(outcome, rank=self._rank(rank) if found.runs else ())
-
-    def by_the_model(self, prior: Prior | None) -> Outcome:
-        """Fill what the model knows by the conditional mean, and other channels by fixed sums."""
-        track, known, settings = self.track, self.known, self.settings
-        rms = np.full(track.n_channels, np.nan)
-        if not (self.sample and track.missing):
-            return self._keep(Fill(), rms, Rebuild(track))
-        model, self.sample = self._fit(self.sample, prior), None
-        rms[known] = model.rms
-        too_long = track.missing & self.gaps.on(np.arange(track.n_channels))
-        wanted = (track.missing - too_long).take(known)
-        found = fill_track(model, self.live, wanted, self.gaps, settings, self.progress)
-        unit = units(self.live, model.rms)
-        estimated, rebuild = both(
-            partial(estimate_rank, self.live, found, model.rms, unit, self.gaps),
-            partial(Rebuild.of, track, known, model, prior),
-        )
-        rank, low = estimated
-        rank = rank if settings.method == "tucker" else rank[::2]
-        # A Tucker rank with room for all that stands above the noise asks nothing more of the fill.
-        given = rank if isinstance(settings.rank, str) else settings.rank
-        hard = settings.method == "tt" or bool(np.less(given, rank).any())
-        if wanted and (low or hard):
-            low_rank = LowRankFill(self.live, wanted, settings, unit, model, found)
-            found, fitted = low_rank.run(self.gaps, self.progress, low=low, hard=hard)
-            rank = fitted or rank
-        outcome = self._keep(found.on(known), rms, rebuild)
-        power = np.linalg.eigvalsh(model.sources.covariance[SCORED].sum(0))[::-1].clip(0)
-        return replace(
-            outcome,
-            unrepaired={Reason.LONG_GAP: too_long, **outcome.unrepaired},
-            rank=self._rank(rank),
-            data_rank=model.sources.rank[0],
-            component_power=power / (power.sum() or 1),
-        )
-
-    def _fit(self, sample: Sample, prior: Prior | None) -> SignalModel:
-        rng = np.random.default_rng(self.settings.random_state)
-        n_channels, number, length = sample.data.shape
-        evoked, lacking = length == self.live.epoch, self.live.samples(_AMPLE) // length - number
-        if prior and lacking > 0 and np.isin(self.known, prior[1]).all():
-            other, rows = prior
-            order = np.argsort(rows)[np.searchsorted(np.sort(rows), self.known)]
-            data = other.simulate(lacking * length, rng)[order].reshape(n_channels, -1, length)
-            sample = join([sample, Sample(data, np.zeros(data.shape, bool), sample.level)])
-            evoked = False
-        return fit(sample, self.live, rng, evoked=evoked)
-
-    def _keep(self, found: Fill, rms: np.ndarray, rebuild: Rebuild) -> Outcome:
-        """Judge every estimate by its final error, and write those that pass."""
-        track, limit, sample = self.track, self.settings.max_error, self.sample
-        sizes, variance, std = rebuild.figures
-        rms = np.where(np.isnan(sizes), rms, sizes)
-        allowed = (limit * rms) ** 2 if limit else np.full(len(rms), np.inf)
-        kept = found[found.variance <= allowed[found.runs.channel]]
-        fillable = track.missing - self.gaps.on(np.arange(track.n_channels))
-        summed = fillable[np.isfinite(variance[fillable.channel])]
-        rebuilt = summed[(variance <= allowed)[summed.channel]]
-        repaired = kept.runs | rebuilt
-        noise = rebuild.model.noise if rebuild.model else None
-        if sample and not noise:
-            noise = fit_noise(sample, track.sfreq, evoked=sample.data.shape[2] == track.epoch)[0]
-        self._write(kept, repaired, rebuild)
-
-        whole = np.isin(repaired.channel, rebuilt.channel)
-        squares, deviations = variance[repaired.channel], None
-        squares[~whole] = kept.variance
-        if self.settings.uncertainty:
-            deviations = std[repaired.channel].astype(np.float32).repeat(repaired.length)
-            deviations[~whole.repeat(repaired.length)] = 0 if kept.std is None else kept.std
-        made, null = (
-            {**kept.estimators, Estimator.FIXED_SUM: rebuilt},
-            sample.null if sample else None,
-        )
-        return Outcome(
-            repaired=repaired,
-            error=np.sqrt(squares) / rms[repaired.channel],
-            rms=rms,
-            estimators={name: runs for name, runs in made.items() if runs},
-            unrepaired={Reason.HIGH_ERROR: (found.runs | summed) - repaired, **rebuild.refused},
-            std=deviations,
-            rank=(),
-            data_rank=len(self.known) - (0 if null is None else len(null)),
-            rebuilt=np.unique(rebuilt.channel),
-            suspects=self.known[suspects(noise)] if noise else self.known[:0],
-            notes=rebuild.notes,
-            component_power=np.empty(0),
-            history=found.history,
-            converged=found.converged,
-        )
-
-    def _write(self, kept: Fill, repaired: Runs, rebuild: Rebuild) -> None:
-        """Store the fills, and the fixed sums of the channels as they are then returned."""
-        track, put_sums = self.track, rebuild.writer(kept.runs, self.settings)
-
-        def one(block: Block) -> None:
-            data, changed = block.read(track), block.mask(repaired, track.n_channels)
-            kept.put(data, block)
-            put_sums(block, data, changed)
-            block.write(track, data, changed)
-
-        each(one, plan(track, repaired.shared(), self.gaps if self.settings.prior else Runs()))
-
-    def _rank(self, found: tuple[int, ...]) -> tuple[int, ...]:
-        """Return the rank that was given, or else the one found, as far as the track allows."""
-        rank = found if isinstance(self.settings.rank, str) else self.settings.rank
-        return feasible(self.settings.method, shape_of(self.track), rank)
+def _from_other_run(
+    sample: Sample, track: Track, known: np.ndarray, priors: Priors, rng: np.random.Generator
+) -> Sample | None:
+    """Return the windows that a short sample lacks, simulated from another run's model."""
+    n_channels, count, length = sample.data.shape
+    lacking, rows = track.samples(_AMPLE) // length - count, priors.run_rows
+    if priors.run is None or rows is None or lacking <= 0 or not np.isin(known, rows).all():
+        return None
+    order = np.argsort(rows)[np.searchsorted(np.sort(rows), known)]
+    data = priors.run.sources.simulate(lacking * length, rng)[order].reshape(n_channels, -1, length)
+    return Sample(data, np.zeros(data.shape, bool), sample.level)

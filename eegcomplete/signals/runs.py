@@ -118,7 +118,15 @@ class Runs:
 
     def count_in(self, n_channels: int, start: np.ndarray, stop: np.ndarray) -> np.ndarray:
         """Return the number of samples in each window, as (channels, windows)."""
-        keys = np.arange(n_channels)[:, None] * _ROW + np.array([start, stop])[:, None]
+        return self._between(
+            np.arange(n_channels)[:, None] * _ROW + np.array([start, stop])[:, None]
+        )
+
+    def overlap(self, pieces: Pieces) -> np.ndarray:
+        """Return how many of each piece's samples these runs hold."""
+        return self._between(pieces.channel * _ROW + np.array([pieces.start, pieces.stop]))
+
+    def _between(self, keys: np.ndarray) -> np.ndarray:
         begun = np.searchsorted(self._keys[:, 0], keys)
         ahead = (np.r_[0, self._keys[:, 1]][begun] - keys).clip(0)
         before = np.r_[0, np.cumsum(self.length)][begun] - ahead

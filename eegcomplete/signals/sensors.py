@@ -23,12 +23,6 @@ class Sensors:
         The positions from which the fields of contacts were made.
     leads : ndarray, shape (channels, electrodes), or None
         1 at a channel's anode, and -1 at its cathode.
-    study : ndarray, shape (bands, channels, channels), or None
-        The covariances that are usual in other people; zero for a channel that they lack.
-    withheld : ndarray of bool, shape (channels,), or None
-        The channels that may not be rebuilt.
-    max_error : float
-        A source whose expected error is over this gives way to any whose error is not.
     """
 
     free: np.ndarray
@@ -36,9 +30,6 @@ class Sensors:
     fields: tuple[np.ndarray, ...] = ()
     points: np.ndarray | None = None
     leads: np.ndarray | None = None
-    study: np.ndarray | None = None
-    withheld: np.ndarray | None = None
-    max_error: float = 0.9
 
     @classmethod
     def of_electrodes(cls, n_channels: int) -> Sensors:
@@ -59,6 +50,4 @@ class Sensors:
             fields=tuple(field[rows] for field in self.fields),
             points=None if self.points is None else self.points[rows],
             leads=None if self.leads is None else self.leads[rows],
-            study=None if self.study is None else self.study[:, rows[:, None], rows],
-            withheld=None if self.withheld is None else self.withheld[rows],
         )

@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar, copy_context
 from functools import cache
+from threading import Lock
 from typing import TypeVar
 
 import scipy.linalg  # noqa: F401  (loads SciPy's own BLAS, so that the controller finds it)
@@ -25,19 +26,42 @@ def _blas() -> ThreadpoolController:
     return ThreadpoolController().select(user_api="blas")
 
 
+class _Loan:
+    """BLAS's threads, which stay lent to us from the first of overlapping calls to the last."""
+
+    def __init__(self) -> None:
+        self._lock, self._calls, self._threads, self._undo = Lock(), 0, 1, ExitStack()
+
+    def __enter__(self) -> int:
+        with self._lock:
+            if not self._calls:
+                self._threads = min((each["num_threads"] for each in _blas().info()), default=1)
+                self._undo.enter_context(_blas().limit(limits=1))
+            self._calls += 1
+            return self._threads
+
+    def __exit__(self, *error: object) -> None:
+        with self._lock:
+            self._calls -= 1
+            if not self._calls:
+                self._undo.close()
+
+
+_loan = _Loan()
+
+
 @contextmanager
 def own_threads() -> Iterator[int]:
     """Hand BLAS's threads to `each`: small matrices gain nothing from them, and results vary."""
     if _workers.get():
         yield _workers.get()
         return
-    allowed = min((library["num_threads"] for library in _blas().info()), default=1)
-    token = _workers.set(min(allowed, _MOST))
-    try:
-        with _blas().limit(limits=1):
+    with _loan as threads:
+        token = _workers.set(min(threads, _MOST))
+        try:
             yield _workers.get()
-    finally:
-        _workers.reset(token)
+        finally:
+            _workers.reset(token)
 
 
 def both(first: Callable[[], Item], second: Callable[[], Result]) -> tuple[Item, Result]:

@@ -12,13 +12,15 @@ from matplotlib.ticker import MaxNLocator
 
 from ..recordings.layout import Layout
 from ..recordings.log import RepairLog
-from ..recordings.wording import cause_name, counted
+from ..recordings.wording import counted
+from ..signals.causes import cause
 from ..signals.runs import Runs
 from .reading import check_log, kept
-from .style import FAINT, MEASURED, PALETTE, UNREPAIRED, drawing, legend, literal
+from .style import FAINT, MEASURED, UNREPAIRED, drawing, legend, literal
 
 _COLUMNS = 500  # fewer than the pixels, so that none is skipped
 _PALEST = 0.45  # the shade of one lost sample, which must show in an hour
+_NAMED = 12  # causes in a legend
 _LABELS = 128
 _ALL = 64  # channels up to which the intact ones get a row too
 
@@ -57,15 +59,11 @@ def map_height(rows: np.ndarray, layers: Layers) -> float:
 
 
 def by_cause(causes: dict[str, Runs], label: str = "{}") -> Layers:
-    """Give each cause a colour, commonest first. Those beyond the palette share one."""
+    """Return each cause's samples in its colour, commonest first. The rarest share a layer."""
     found = sorted((c for c in causes.items() if c[1]), key=lambda c: -c[1].length.sum())
-    layers = {
-        label.format(cause_name(cause)): (runs, colour)
-        for (cause, runs), colour in zip(found, PALETTE, strict=False)
-    }
-    if rest := Runs.union(*(runs for _, runs in found[len(PALETTE) :])):
-        layers[label.format("other")] = rest, MEASURED
-    return layers
+    named, rest = found[:_NAMED], Runs.union(*(runs for _, runs in found[_NAMED:]))
+    layers = {label.format(cause(name).label): (runs, cause(name).colour) for name, runs in named}
+    return layers | ({label.format("other"): (rest, MEASURED)} if rest else {})
 
 
 def draw_map(
@@ -108,7 +106,7 @@ def _layers(log: RepairLog) -> Layers:
     starts = np.arange(0, layout.n_times, layout.shape[-1])
     dropped = layout.epochs(0, np.flatnonzero(~kept(log, starts))).on(log.rows)
     filled = log.filled - dropped
-    layers = by_cause({cause: runs & filled for cause, runs in log.causes.items()}, "{}, repaired")
+    layers = by_cause({name: runs & filled for name, runs in log.causes.items()}, "{}, repaired")
     if dropped:
         layers["dropped epoch"] = dropped - left, FAINT
     return layers | ({"still bad": (left, UNREPAIRED)} if left else {})

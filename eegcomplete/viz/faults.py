@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 
 from ..recordings.faults import Faults
 from ..recordings.layout import Recording
-from ..recordings.wording import cause_name
+from ..signals.causes import cause
 from ..signals.runs import Runs
 from .damage import Layers, by_cause, draw_map, map_height
 from .panels import Panel, draw_grid, draw_typical, grid_height
@@ -73,7 +73,9 @@ def _highest(faults: Faults) -> list[Panel]:
     panels = []
     for fault in table[np.sort(np.r_[of_kind, more][:_TRACES])]:
         zero, score = fault["epoch"] * layout.shape[-1], fault["score"]
-        note = cause_name(str(fault["kind"])) + f", score {score:.1f}" * bool(np.isfinite(score))
+        note = cause(str(fault["kind"])).label + (
+            f", score {score:.1f}" if np.isfinite(score) else ""
+        )
         window = around(layout, zero + fault["start"], zero + fault["stop"])
         panels.append(Panel(layout.ch_names.index(fault["channel"]), window, note))
     return panels

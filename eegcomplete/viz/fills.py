@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 
 from ..recordings.layout import Recording
 from ..recordings.log import RepairLog
-from ..recordings.wording import cause_name
+from ..signals.causes import cause
 from .errors import error_text
 from .panels import Panel, grid_figures
 from .reading import Reader, around, kept
@@ -29,8 +29,8 @@ def worst_fills(before: Recording, after: Recording, log: RepairLog) -> Iterator
     order = order[(kept(log, start) & ~rebuilt[row])[order]]
     panels = []
     for i in order[np.sort(np.unique(row[order], return_index=True)[1])[:_WORST]]:
-        cause = next(n for n, runs in log.causes.items() if runs.locate(row[i], start[i]) >= 0)
-        note = f"{cause_name(cause)}, expected error {error_text(log, row[i], errors[i])}"
+        name = next(n for n, runs in log.causes.items() if runs.locate(row[i], start[i]) >= 0)
+        note = f"{cause(name).label}, expected error {error_text(log, row[i], errors[i])}"
         panels.append(Panel(row[i], around(layout, start[i], stop[i]), note))
     return _figures(before, after, log, panels)
 

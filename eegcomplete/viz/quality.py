@@ -13,7 +13,7 @@ from matplotlib.ticker import LogLocator
 
 from ..recordings.layout import Recording
 from ..recordings.log import RepairLog
-from ..signals.model.statistics import detrended, scored_band, scored_energy
+from ..signals.statistics import detrended, scored_band, scored_energy
 from .panels import Panel, draw_typical, grid_figures
 from .reading import Reader, around, check_log, unit
 from .spectra import SHORTEST, label_spectrum, median, power_of, second, usual_power

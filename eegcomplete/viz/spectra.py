@@ -13,7 +13,7 @@ from scipy.signal import periodogram
 
 from ..recordings.layout import Layout, Recording
 from ..recordings.log import RepairLog
-from ..signals.model.statistics import detrended
+from ..signals.statistics import detrended
 from .reading import Reader, check_log, picked, unit, window_starts
 from .style import FAINT, MEASURED, REPAIRED, drawing, legend, literal, say
 

@@ -199,7 +199,7 @@ def test_no_montage_is_advised_where_it_would_not_help(cap):
 
 
 def test_each_dead_channel_keeps_its_nearest_donors(make_raw, monkeypatch):
-    monkeypatch.setattr("eegcomplete.signals.fill.dead._MOST", 4)
+    monkeypatch.setattr("eegcomplete.signals.dead.priors._MOST", 4)
     raw = without(make_raw(20, 64), "C3")
     filled = repair(raw)[0].get_data("C3")[0]
     weights = np.linalg.lstsq(raw.get_data().T, filled, rcond=None)[0]
@@ -209,7 +209,7 @@ def test_each_dead_channel_keeps_its_nearest_donors(make_raw, monkeypatch):
 def test_a_dense_cap_rebuilds_from_the_nearest_channels(make_raw, monkeypatch):
     clean = make_raw(20, 64)
     full = repair(without(clean, "C3"))[0]
-    monkeypatch.setattr("eegcomplete.signals.fill.dead._MOST", 24)
+    monkeypatch.setattr("eegcomplete.signals.dead.priors._MOST", 24)
     raw = without(clean, "C3")
     near = repair(raw)[0]
     weights = np.linalg.lstsq(raw.get_data().T, near.get_data("C3")[0], rcond=None)[0]

@@ -238,7 +238,6 @@ def test_one_large_marked_artefact_does_not_come_back_through_ica(plain):
         projector[plain.row], 10 * noise(6000) * (abs(plain.times - 16) < 0.6)
     )
     plain.run()
-    assert "regression" in plain.log.estimators
     assert (plain.filled - plain.true)[plain.row, GAP].std() < 2.5 * SIZE
 
 
@@ -267,7 +266,6 @@ def test_a_wrong_sample_among_scattered_losses_is_not_amplified(prepared):
     case.data[3, 3009] += 3 * SIZE
     case.run()
     assert np.abs(case.filled).max() < 2 * np.abs(case.data).max()
-    assert "straight line" in case.log.estimators
 
 
 @pytest.mark.parametrize("seed", [*range(24), 82, 102, 127, 151, 156, 285, 344, 416, 448, 619])

@@ -1,7 +1,9 @@
 import numpy as np
 import pytest
 
+from eegcomplete.signals.pipeline import plan_repair, write
 from eegcomplete.signals.runs import Runs
+from eegcomplete.signals.settings import Settings
 from eegcomplete.signals.track import Track
 
 
@@ -9,20 +11,22 @@ from eegcomplete.signals.track import Track
 def make_track():
     """Return ``make_track(data, missing, ...)``: a track that writes into ``data``."""
 
-    def make(data, missing, sfreq=100.0, positions=None, epoch=None):
-        def write(rows, start, values):
-            data[rows, start : start + values.shape[1]] = values
-
-        n_channels, n_times = data.shape
-        return Track(
-            read=lambda start, stop: data[:, start:stop].copy(),
-            write=write,
-            n_times=n_times,
-            sfreq=sfreq,
-            positions=np.full((n_channels, 3), np.nan) if positions is None else positions,
-            missing=Runs.from_mask(missing),
-            breaks=np.arange(epoch or n_times, n_times, epoch or 1),
-            epoch=epoch,
-        )
+    def make(data, missing, sfreq=100.0, epoch=None, **fields):
+        n_times = data.shape[1]
+        breaks = np.arange(epoch or n_times, n_times, epoch or 1)
+        runs = Runs.from_mask(missing)
+        return Track.of_array(data, sfreq, runs, breaks=breaks, epoch=epoch, **fields)
 
     return make
+
+
+@pytest.fixture(scope="session")
+def repair_track():
+    """Return ``repair_track(track, **settings)``, which writes every fill and returns the plan."""
+
+    def repair(track, **settings):
+        plan = plan_repair(track, Settings(**{"max_error": None} | settings))
+        write(track, plan.fill)
+        return plan
+
+    return repair

@@ -3,10 +3,9 @@ import pytest
 from threadpoolctl import threadpool_limits
 
 from eegcomplete.signals import blocks
+from eegcomplete.signals.bridge import bridge_track
 from eegcomplete.signals.damage import KINDS, draw_damage
-from eegcomplete.signals.fill.bridge import bridge_track
-from eegcomplete.signals.outcome import Reason, Settings
-from eegcomplete.signals.pipeline import repair_track
+from eegcomplete.signals.pipeline import Reason
 
 
 @pytest.fixture(scope="module")
@@ -17,11 +16,11 @@ def eeg(make_raw):
 
 
 @pytest.fixture
-def run(eeg, make_track):
+def run(eeg, make_track, repair_track):
     def run(missing, data=None, epoch=None, hidden=np.nan, **options):
         filled = np.where(missing, hidden, eeg[0] if data is None else data)
         track = make_track(filled, missing, positions=eeg[1], epoch=epoch)
-        return filled, repair_track(track, Settings(**{"max_error": None, **options}))
+        return filled, repair_track(track, **options)
 
     return run
 
@@ -41,7 +40,9 @@ def error(filled, true, missing):
 
 
 def expected(outcome):
-    return np.sqrt(np.average(outcome.error**2, weights=outcome.repaired.length))
+    return np.sqrt(
+        np.average(outcome.cap.errors(outcome.fill) ** 2, weights=outcome.fill.runs.length)
+    )
 
 
 @pytest.mark.parametrize("epoch", [None, 100])
@@ -49,7 +50,7 @@ def expected(outcome):
 def test_the_error_is_low_and_as_expected(eeg, run, kind, epoch):
     missing = damage(kind, epoch)
     filled, outcome = run(missing, epoch=epoch)
-    assert outcome.converged
+    assert outcome.fill.converged
     assert np.array_equal(filled[~missing], eeg[0][~missing])
     found = error(filled, eeg[0], missing)
     assert found < (0.85 if kind == "dead" else 0.65)
@@ -79,7 +80,7 @@ def test_small_blocks_leave_no_seam(eeg, run, monkeypatch):
 def test_a_rank_that_is_too_low_shows_in_the_expected_error(eeg, run):
     missing = damage("spans")
     filled, outcome = run(missing, rank=(2, 5, 5))
-    assert outcome.rank == (2, 5, 5)
+    assert outcome.fill.rank == (2, 5, 5)
     assert expected(outcome) == pytest.approx(error(filled, eeg[0], missing), rel=0.25)
     assert expected(outcome) > 1.5 * expected(run(missing)[1])
 
@@ -87,7 +88,7 @@ def test_a_rank_that_is_too_low_shows_in_the_expected_error(eeg, run):
 def test_the_tensor_train_is_nearly_as_good(eeg, run):
     missing = damage("spans")
     filled, outcome = run(missing, method="tt")
-    assert outcome.rank[0] == outcome.rank[3] == 1
+    assert outcome.fill.rank[0] == outcome.fill.rank[3] == 1
     assert error(filled, eeg[0], missing) < 1.1 * error(run(missing)[0], eeg[0], missing)
 
 
@@ -99,7 +100,7 @@ def test_low_rank_alone_fills_low_rank_and_refuses_what_it_cannot_know(run, meth
     missing = damage("scattered")
     missing[3] = missing[:, 7::100] = True
     filled, outcome = run(missing, data, epoch=100, prior=False, method=method)
-    done = outcome.repaired.to_mask(16, 0, 6000)
+    done = outcome.fill.runs.to_mask(16, 0, 6000)
     assert np.linalg.norm((filled - data)[done]) < 0.05 * np.linalg.norm(data[done])
     assert outcome.unrepaired[Reason.UNOBSERVED_SLICE].length.sum() == 6000 + 15 * 60
 
@@ -110,7 +111,7 @@ def test_lost_neighbours_raise_the_expected_error(eeg, run):
     for others in (order[1:4], order[-3:]):
         missing = np.zeros((16, 6000), bool)
         missing[[0, *others], 1000:1200] = True
-        errors.append(run(missing)[1].error[0])
+        errors.append(run(missing)[1].fill.variance[0] ** 0.5)
     assert errors[0] > 1.2 * errors[1]
 
 
@@ -120,7 +121,7 @@ def test_intervals_cover_and_draws_have_the_power(eeg, run, kind):
     for seed in range(4):
         missing = damage(kind, seed=seed)
         filled, outcome = run(missing, uncertainty=True)
-        covered.append(np.mean(np.abs(filled - eeg[0])[missing] < 1.645 * outcome.std))
+        covered.append(np.mean(np.abs(filled - eeg[0])[missing] < 1.645 * outcome.fill.std))
         drawn = run(missing, fill="draw")[0]
         power.append(in_band(drawn)[missing].var() / in_band(eeg[0])[missing].var())
     assert 0.85 < np.mean(covered) < 0.95
@@ -165,7 +166,7 @@ def test_many_marked_artefacts_do_not_come_back_through_the_average(eeg, run, si
 
 
 def test_windows_larger_than_a_batch(eeg, run, monkeypatch):
-    monkeypatch.setattr("eegcomplete.signals.model.fit._BATCH", 100)
+    monkeypatch.setattr("eegcomplete.signals.learn.em._BATCH", 100)
     monkeypatch.setattr("eegcomplete.signals.model.gaussian._BATCH", 2)
     missing = damage("spans")
     assert error(run(missing)[0], eeg[0], missing) < 0.65
@@ -195,5 +196,5 @@ def test_channels_seen_only_outside_the_sample_are_not_learned(eeg, run):
     missing = np.zeros(data.shape, bool)
     missing[:6, :225] = missing[:14, 205:225] = missing[15, 250:280] = True
     filled, outcome = run(missing, data)
-    assert set(range(6)) <= set(outcome.rebuilt)
+    assert set(range(6)) <= set(outcome.fill.estimators["fixed sum"].channel)
     assert np.abs(filled).max() < 1.5 * np.abs(data).max()

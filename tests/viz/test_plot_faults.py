@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 import eegcomplete
 from eegcomplete import viz
 from eegcomplete.recordings.layout import Layout
-from eegcomplete.signals.detect.faults import Fault
+from eegcomplete.signals.faults.rules import Fault
 
 
 def faults_of(inst, *faults):

@@ -19,7 +19,7 @@ from ...recordings.study import fit_study
 from .sidecars import entity
 from .source import Reading, Source
 
-_FIT_OPTIONS = ("method", "picks", "detect", "annotations", "random_state")
+_FIT_OPTIONS = ("picks", "detect", "annotations", "random_state")
 _MOST_RUNS = 2  # learned from, unless more are needed to see every dead channel
 _MOST_SECONDS = 600.0  # of each, and of a recording at a time in the search for dead channels
 _LEAST_GOOD = 0.1  # share of its samples, with which a channel needs no other run

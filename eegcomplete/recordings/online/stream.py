@@ -9,11 +9,15 @@ from typing import Any
 import mne
 import numpy as np
 
-from ...signals.fill.streaming import StreamFill
+from ...signals import causes
+from ...signals.dead.priors import Priors
+from ...signals.online.streaming import StreamFill
+from ...signals.pipeline import FittedCap
 from ...signals.runs import Runs
 from .. import channels, options
 from ..finding import DETECT, FOCAL, Search, Survey
-from ..model import Model
+from ..model import Model, priors_of
+from ..options import DEFAULT
 from ..samples import Samples
 from ..wording import listing
 from .inputs import check_info, check_rate, real_array
@@ -63,8 +67,8 @@ class Stream:
         info: mne.Info,
         *,
         detect: Any = DETECT,
-        max_gap: float = 0.1,
-        max_error: float | None = 0.9,
+        max_gap: float = DEFAULT.max_gap,
+        max_error: float | None = DEFAULT.max_error,
     ) -> None:
         if not isinstance(model, Model):
             raise TypeError(
@@ -161,15 +165,16 @@ class Stream:
             if max(known) < 0:
                 continue
             rows = np.array([*known, *own.values()])
+            track = found.track_of(samples, rows.clip(0)).without_places(rows < 0)
+            modelled, dead = np.split(np.arange(len(rows)), [len(known)])
             part = StreamFill(
-                learned.signal,
-                found.track_of(samples, rows.clip(0)),
+                FittedCap.of(learned.signal, modelled, track, dead, Priors(), self._settings),
                 absent=rows < 0,
                 usable=(rows >= 0) & ~self._bad[rows],
                 zero=np.isin(info.ch_names, learned.signature.zero)[rows] & ~self._bad[rows],
                 max_gap=self._settings.max_gap,
-                holds=bool({"all", "flat", "rail"} & detect),
-                faults=bool({"all", "glitch"} & detect) and kind not in FOCAL,
+                holds=bool({"all", causes.FLAT, causes.RAIL} & detect),
+                faults=bool({"all", causes.GLITCH} & detect) and kind not in FOCAL,
             )
             parts.append((kind, rows[rows >= 0], part))
         if not parts:
@@ -225,7 +230,7 @@ class Stream:
         found = replace(_survey(groups, self._recent_lost), zero=np.flatnonzero(zero).tolist())
         recent = Samples(mne.io.RawArray(self._recent, self._info, verbose="error"))
         try:
-            self._model.match(recent, found)
+            priors_of(self._model, recent, found, {})
         except ValueError as error:
             self._conflict = f"{error} Meanwhile, every fill is flagged as unreliable."
             self._n_compared = shown.sum()

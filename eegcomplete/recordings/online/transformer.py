@@ -11,6 +11,7 @@ import numpy as np
 from .. import options
 from ..finding import DETECT, Search, opened, survey
 from ..model import Model
+from ..options import DEFAULT
 from ..repairing import check_model, warn
 from ..samples import Samples
 from ..wording import counted, listing
@@ -84,9 +85,9 @@ class Repairer(TransformerMixin, BaseEstimator):
         picks: Any = None,
         model: Model | None = None,
         detect: Any = DETECT,
-        max_gap: float = 0.1,
-        max_error: float | None = 0.9,
-        fill: str = "mean",
+        max_gap: float = DEFAULT.max_gap,
+        max_error: float | None = DEFAULT.max_error,
+        fill: str = DEFAULT.fill,
         random_state: Any = 0,
     ) -> None:
         self.info = info
@@ -126,7 +127,7 @@ class Repairer(TransformerMixin, BaseEstimator):
         if not len(data := _trials(X, self.info, self.picks)):
             raise ValueError("fit needs at least one trial, and X has none.")
         self._trained = trained = TrialModel.of(data, self.info, search, settings, self.model)
-        rows = np.sort([row for part in trained.parts.values() for row in part.rows[part.known]])
+        rows = np.sort([row for rows, cap in trained.caps.values() for row in rows[cap.known]])
         self.learned_ = [self.info.ch_names[row] for row in rows]
         self.n_features_in_ = data.shape[1]
         warn(trained.notes)
@@ -154,8 +155,8 @@ class Repairer(TransformerMixin, BaseEstimator):
             warnings.warn(
                 f"Unreliable fills in {counted(len(trials), 'trial')} ({listing(trials)}), in "
                 f"{names}: they are beyond max_gap or max_error, or the channel was dead in "
-                "training and has no position. All trials were kept; repairer.repair(X) also "
-                "returns which samples those are.",
+                "training and has no position, or the trial is in another unit. All trials were "
+                "kept; repairer.repair(X) also returns which samples those are.",
                 RuntimeWarning,
                 stacklevel=3,
             )
@@ -179,6 +180,21 @@ class Repairer(TransformerMixin, BaseEstimator):
         check_is_fitted(self)
         data = _trials(X, self._trained.info, self._trained.search.picks)
         return data, self._trained.repair(data)
+
+    def inverse_transform(self, X: Any) -> Any:
+        """Return ``X``: a repair keeps the channels, so a decoder's patterns pass back through it.
+
+        Parameters
+        ----------
+        X : ndarray
+            Anything in the space of the repaired trials.
+
+        Returns
+        -------
+        X : ndarray
+            The same.
+        """
+        return X
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

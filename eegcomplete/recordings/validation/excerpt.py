@@ -7,7 +7,7 @@ from dataclasses import replace
 import mne
 import numpy as np
 
-from ...signals.model.sample import known_channels
+from ...signals.learn.sample import known_channels
 from ...signals.runs import Runs
 from ...signals.track import Track
 from ..marks import epoch_onsets, timed
@@ -71,8 +71,5 @@ def excerpt(track: Track, seconds: float, epochs: np.ndarray | None) -> Track:
 
 def holding(track: Track, data: np.ndarray) -> Track:
     """Return the track with its samples in ``data``."""
-
-    def write(rows: np.ndarray, start: int, values: np.ndarray) -> None:
-        data[rows, start : start + values.shape[1]] = values
-
-    return replace(track, read=lambda start, stop: data[:, start:stop].copy(), write=write)
+    plain = Track.of_array(data, track.sfreq, track.missing)
+    return replace(track, read=plain.read, write=plain.write, filler=Runs(), rails=())

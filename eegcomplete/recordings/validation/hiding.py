@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ...signals.damage import draw_damage
-from ...signals.model.sample import known_channels
+from ...signals.learn.sample import known_channels
 from ...signals.runs import Runs
 from ...signals.track import BRIEF, Track, mostly_lost
 

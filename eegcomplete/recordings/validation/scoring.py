@@ -10,7 +10,7 @@ import numpy as np
 from mne.filter import create_filter
 from scipy.fft import dct, idct, rfft, rfftfreq
 
-from ...signals.model.statistics import scored_band
+from ...signals.statistics import scored_band
 
 BANDS = {"delta": (1, 4), "theta": (4, 8), "alpha": (8, 13), "beta": (13, 30)}
 

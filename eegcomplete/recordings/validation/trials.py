@@ -9,21 +9,21 @@ from functools import partial
 from numbers import Integral, Real
 from typing import Any
 
-import mne
 import numpy as np
 
+from ...signals.bridge import bridge
 from ...signals.damage import KINDS
-from ...signals.fill.bridge import bridge
-from ...signals.model.sample import known_channels
-from ...signals.outcome import Outcome, Reason, Settings
-from ...signals.pipeline import repair_track
+from ...signals.learn.sample import known_channels
+from ...signals.pipeline import Reason, Repair, plan_repair, write
 from ...signals.runs import Runs
+from ...signals.settings import Settings
 from ...signals.threads import each
 from ...signals.track import BRIEF, Track
 from .. import classical, options
 from ..finding import DETECT, Search, opened, require_signal, survey
 from ..layout import Layout, Recording
-from ..progress import progress
+from ..options import DEFAULT
+from ..progress import log_level, progress
 from ..wording import counted
 from .excerpt import apart, beyond_repair, excerpt, holding
 from .hiding import Pattern, own_patterns
@@ -45,7 +45,7 @@ def validate(
     kind: str | Sequence[str] | None = None,
     *,
     share: float | None = None,
-    method: str | Sequence[str] = "tucker",
+    method: str | Sequence[str] = DEFAULT.method,
     missing: Any = None,
     picks: Any = None,
     detect: Any = DETECT,
@@ -53,8 +53,8 @@ def validate(
     events: np.ndarray | None = None,
     tmin: float | None = None,
     tmax: float | None = None,
-    max_gap: float = 0.1,
-    fill: str = "mean",
+    max_gap: float = DEFAULT.max_gap,
+    fill: str = DEFAULT.fill,
     duration: float = 120.0,
     repeats: int | None = None,
     random_state: Any = 0,
@@ -104,7 +104,7 @@ def validate(
     methods = [options.checked(method=name).method for name in _listed(method)]
     named = _named(kind, share)
     _check_extent(duration, repeats)
-    with mne.use_log_level(verbose):
+    with log_level(verbose):
         samples = opened(inst, search)
         found, layout = survey(samples, search), samples.layout
         require_signal(found, samples)
@@ -226,13 +226,17 @@ class _Bench:
             squares = np.full(part.n_channels, np.nan)
             if method in ours:
                 outcome = ours[method][1]
-                error = outcome.error[outcome.repaired.locate(hidden.channel, hidden.start)]
+                error = outcome.cap.errors(outcome.fill)[
+                    outcome.fill.runs.locate(hidden.channel, hidden.start)
+                ]
                 squares = np.bincount(hidden.channel, hidden.length * error**2, part.n_channels)
             yield method, tally, squares
 
-    def _repair(self, part: Track, data: np.ndarray, method: str) -> tuple[np.ndarray, Outcome]:
-        outcome = repair_track(holding(part, data), replace(self.settings, method=method))
-        if outcome.data_rank < min(known_channels(part).sum(), part.n_times // 4):
+    def _repair(self, part: Track, data: np.ndarray, method: str) -> tuple[np.ndarray, Repair]:
+        track = holding(part, data)
+        outcome = plan_repair(track, replace(self.settings, method=method))
+        write(track, outcome.fill)
+        if outcome.cap.rank < min(known_channels(part).sum(), part.n_times // 4):
             self._note(
                 f"Some {self.ch_type} channels are sums of others, as after an average reference "
                 "or ICA. That gives hidden samples away, so real damage from before that step is "

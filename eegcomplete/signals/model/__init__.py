@@ -1,1 +1,1 @@
-"""The model, ``sample = reference(sources) + level + sensor noise``, and its fit."""
+"""The terms of the model ``y[t] = P (A s[t] + l[t] + o[t])``. No fitting is done here."""

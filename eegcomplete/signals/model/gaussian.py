@@ -14,7 +14,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from .statistics import diagonals
+from ..statistics import diagonals
 
 OFTEN = 0.3  # the share of lost samples past which EM converges too slowly without a regression
 _RIDGE = 0.02  # of a channel's variance, in such a regression

@@ -6,8 +6,8 @@ import numpy as np
 from numpy.polynomial.legendre import legval
 from scipy.spatial.distance import cdist
 
+from ..statistics import SCORED, diagonals
 from .mixture import Mixture, typical
-from .statistics import SCORED, diagonals
 
 _SHELLS = ((0.4, 20), (0.65, 60), (0.8, 110), (0.92, 240))  # radius, and number of dipoles
 _WIDTHS = (0.5, 1.0, 2.0, 4.0)  # of the sources around a contact, in distances between contacts
@@ -15,7 +15,7 @@ _STIFFNESS, _TERMS, _SMOOTHING = 4, 50, 1e-5  # as in MNE's interpolate_bads
 _TWIN = 0.5  # of the way to the next electrode, within which one is another's mirror image
 _LONE = 1 / 3  # the share of electrodes without a twin, past which a cap is not mirrored
 _FEWEST_CHECKED = 6  # channels; among fewer, chance alone often makes neighbours unlike
-_ASTRAY = 0.16  # a nearest neighbour's mean rank: real dense caps stay below it, chance gives 0.5
+_UNLIKE = 0.16  # a nearest neighbour's mean rank: real dense caps stay below it, chance gives 0.5
 
 
 def directions(count: int) -> np.ndarray:
@@ -118,14 +118,14 @@ def mirror(positions: np.ndarray) -> np.ndarray | None:
 def likeness(covariances: np.ndarray) -> np.ndarray:
     """Return a matrix whose rows rank as the correlations in the average reference do."""
     pooled = (covariances / typical(covariances))[SCORED].sum(0)
-    # A loud channel must not set the reference.
+    # A large channel must not set the reference.
     weights = 1 / np.maximum(diagonals(pooled), np.median(diagonals(pooled)) or 1)
     reference = np.eye(len(pooled)) - weights / weights.sum()
     pooled = reference @ pooled @ reference.T
     return pooled / np.sqrt(diagonals(pooled).clip(1e-30))
 
 
-def astray(distance: np.ndarray, covariances: np.ndarray) -> bool:
+def unlike_neighbours(distance: np.ndarray, covariances: np.ndarray) -> bool:
     """Tell whether channels that are near by ``distance`` are hardly more alike than any others.
 
     Each channel ranks the others from 0 to 1 by their `likeness` to it.
@@ -138,7 +138,7 @@ def astray(distance: np.ndarray, covariances: np.ndarray) -> bool:
     diagonals(alike)[:] = -np.inf
     nearest = np.where(np.eye(count, dtype=bool), np.inf, distance).argmin(1)
     ahead = np.count_nonzero(alike > alike[np.arange(count), nearest, None], axis=1)
-    return bool(ahead.mean() / (count - 2) > _ASTRAY + 2 / count)
+    return bool(ahead.mean() / (count - 2) > _UNLIKE + 2 / count)
 
 
 def _unit(positions: np.ndarray) -> np.ndarray:

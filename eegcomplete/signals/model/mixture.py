@@ -17,8 +17,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.linalg import orth
 
+from ..statistics import diagonals
 from ..threads import each
-from .statistics import diagonals
 
 _FREE = 1000.0  # c, in variances of the median channel
 _WILD = 30.0  # variances of the median channel, beyond which a channel starts as noise
@@ -77,7 +77,7 @@ class Mixture:
     ) -> np.ndarray:
         count, total = observed.shape[1], len(self.free)
         scale = typical(self.without_free(observed))
-        free = orth(self.free, 1e-6)
+        free = orth(self.free, 1e-6) if self.free.size else self.free
         free = _FREE * total * free @ free.T
         target = self.without_free(observed) / scale + free[:count, :count]
         wild = (diagonals(self.without_free(observed)) / scale[:, 0] - _WILD).clip(0)

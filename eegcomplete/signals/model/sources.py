@@ -2,20 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 from scipy.fft import irfft, next_fast_len, rfft
+from scipy.linalg import qr
 
-from .autoregression import autocorrelation, shorten, sum_diagonals
-from .statistics import scored_band
+from ..statistics import scored_band
+from .autoregression import autocorrelation, shorten, sum_diagonals, toeplitz, whitening_filters
 
 _SINGLE = 3e7  # the largest rough condition number that is left to single precision
 _ROUGH = 0.1  # the share of innovation variance that a preconditioner's filters may add
-_CIRCLE = 30.0  # seconds, the least that `simulations` draws from
+_FREE = 30  # the size of a sum that the reference leaves free, over that of the largest component
+_FINE = 8192  # frequencies over the whole circle that resolve drift and mains
+WHITE = 1e-8  # of a channel's variance: noise in the bands that a low-pass or resampling emptied
 _BANDS, _POINTS = 8, 6  # the scored range in log-spaced bands, and frequencies in each
 
 
@@ -33,35 +34,31 @@ class Sources:
         The inverse of the channel factor ``A``.
     filters : ndarray, shape (components, order + 1)
         Each turns its component into white noise of variance one.
-    null : ndarray, shape (sums, channels)
-        The sums of channels that hold nothing, as after an average
-        reference or ICA.
     covariance : ndarray, shape (bands, channels, channels)
-        The covariance in each of the bands that begin at `statistics.BANDS`.
+        The covariance in each of the bands that begin at `statistics.BANDS`, as measured.
     drift_variance : ndarray, shape (channels,)
         The variance of each channel's level over minutes, as far as the others do not share it.
     variance_inflation : float
         By what factor error energy on new samples is expected to exceed the model's own figure.
     projector : ndarray, shape (channels, channels)
-        The reference. What it removes has components of its own, so large that they say nothing.
+        ``P``. What it removes has components of its own, so large that they say nothing.
     """
 
     sfreq: float
     unmixing: np.ndarray
     filters: np.ndarray
-    null: np.ndarray
     covariance: np.ndarray
     drift_variance: np.ndarray
     variance_inflation: float
     projector: np.ndarray
 
     @property
-    def rank(self) -> tuple[int, int]:
-        """How many components, and how many cosines of a second, are above the floor."""
+    def time_rank(self) -> int:
+        """How many cosines of a second are above the floor."""
         length = max(round(self.sfreq), 2)
         power = self.spectrum(np.arange(length) * self.sfreq / length / 2)
         above = power > 1e-5 * np.quantile(power, 0.95)
-        return len(self.filters) - len(self.null), int(above.sum())
+        return int(above.sum())
 
     @property
     def order(self) -> int:
@@ -130,6 +127,26 @@ class Sources:
         phase = np.outer(np.arange(self.order + 1), 2 * np.pi * frequencies / self.sfreq)
         return 1 / ((self.filters @ np.cos(phase)) ** 2 + (self.filters @ np.sin(phase)) ** 2)
 
+    def cosine_variances(self, length: int) -> np.ndarray:
+        """Return the variances of each component's orthonormal cosines, as (components, length).
+
+        With the autocovariance ``r``, the cosine at ``w = pi k / N`` has the variance
+        ``sum(r(t) ((N - |t|) cos(w t) - sin(w |t|) / sin(w))) / N``. Unlike the spectrum itself,
+        this holds what the stretch's ends leak into empty bands.
+        """
+        spectra, lags = self._spectra(8 * length), np.arange(length)
+        both_ways = irfft(spectra)[:, :length] * np.where(lags, 2, 1)
+        cosines, sines = rfft([both_ways * (length - lags), both_ways], 2 * length)[..., :length]
+        variance = cosines.real
+        variance[:, 1:] += sines.imag[:, 1:] / np.sin(np.pi * lags[1:] / length)
+        return np.maximum(variance / length, spectra.min(1, keepdims=True))
+
+    def _spectra(self, least: int) -> np.ndarray:
+        """Return the components' spectra at the frequencies of a real FFT of ``least`` or more."""
+        spectra = 1 / self.precision(2 * next_fast_len(max(least, _FINE) // 2, real=True))
+        spectra[:, 0] = spectra[:, 1]  # drift has no finite power at zero frequency
+        return spectra
+
     def spectrum(self, frequencies: np.ndarray) -> np.ndarray:
         """Return the spectrum of the median channel."""
         return np.median(self.loadings**2 @ self.variances(frequencies), axis=0)
@@ -160,27 +177,37 @@ class Sources:
             return self
         return replace(self, filters=shorten(self.filters, length)[0])
 
+    def referenced(self, projector: np.ndarray) -> Sources:
+        """Return the sources of ``x``, given these of ``P x``: what ``P`` removes is left free."""
+        removed = np.eye(len(projector)) - projector
+        if not (count := round(removed.trace())):
+            return self
+        patterns = np.linalg.svd(removed)[0][:, :count]
+        sums = patterns.T @ removed
+        # The sums take the places of the components that are most like them.
+        likeness = sums @ self.mixing * np.linalg.norm(self.unmixing @ patterns, axis=1)
+        places = qr(likeness, mode="r", pivoting=True)[1][:count]
+        sizes = np.linalg.norm(self.loadings, axis=0)
+        largest = np.argmax(sizes / self.filters[:, 0])
+        unmixing, filters = self.unmixing @ projector, self.filters.copy()
+        unmixing[places], filters[places] = sums / (_FREE * sizes[largest]), filters[largest]
+        return replace(self, unmixing=unmixing, filters=filters, projector=projector)
+
+    def with_noise(self, share: float) -> Sources:
+        """Return the sources with sensor noise of twice a ``share`` of each channel's variance.
+
+        Half of it has the mean channel's spectrum, and half is white.
+        """
+        lags = irfft(self._spectra(8 * self.order))[:, : self.order + 1]
+        noise = (self.loadings**2 / self.channel_variance[:, None]).mean(0) @ lags
+        noise[0] += 1
+        lags += share * np.outer(self.unmixing**2 @ self.channel_variance, noise)
+        return replace(self, filters=whitening_filters(toeplitz(lags)))
+
     def simulate(self, n_times: int, rng: np.random.Generator) -> np.ndarray:
         """Draw (channels, n_times) samples."""
-        return self.loadings @ self._components(n_times, rng)[:, :n_times]
-
-    def simulations(self, n_times: int, rng: np.random.Generator) -> Iterator[np.ndarray]:
-        """Yield any number of draws cheaply, each from one draw of the components.
-
-        Each component gets a new sign and delay, so the draws are only nearly independent.
-        """
-        dtype = np.float32 if self.well_conditioned else np.float64
-        circle = self._components(max(n_times, round(_CIRCLE * self.sfreq)), rng).astype(dtype)
-        count, length = circle.shape
-        delayed = sliding_window_view(np.hstack([circle, circle[:, :n_times]]), n_times, axis=1)
-        while True:
-            mixing = (self.loadings * rng.choice([-1, 1], count)).astype(dtype)
-            yield mixing @ delayed[np.arange(count), rng.integers(length, size=count)]
-
-    def _components(self, n_times: int, rng: np.random.Generator) -> np.ndarray:
-        """Draw one period, of at least ``n_times``, of each component."""
         length = 2 * next_fast_len(max(n_times // 2 + 1, self.order), real=True)
         gain = np.sqrt(length / 2 / self.precision(length))
         gain[:, 0] = gain[:, 1]  # drift has no finite power at zero frequency
         noise = rng.standard_normal((*gain.shape, 2), np.float32).view(np.complex64)[..., 0]
-        return irfft(noise * gain)
+        return self.loadings @ irfft(noise * gain)[:, :n_times]

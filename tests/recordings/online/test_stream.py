@@ -130,7 +130,7 @@ def test_what_does_not_fit_is_refused_at_once(plain):
     with pytest.raises(ValueError, match="rename_channels"):
         Stream(model, live.copy().rename_channels("EEG {}".format).info)
     with pytest.raises(ValueError, match="calibration run"):
-        Stream(Model(None, "tucker", {}), live.info)
+        Stream(Model(None, {}), live.info)
     with pytest.raises(ValueError, match="detect takes"):
         Stream(model, live.info, detect="pops")
 

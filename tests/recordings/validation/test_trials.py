@@ -79,9 +79,9 @@ def test_an_average_reference_is_said_to_give_samples_away(make_raw):
 
 
 def test_a_long_recording_is_repaired_in_a_bounded_part(make_raw, monkeypatch):
-    lengths, repair_track = [], trials.repair_track
+    lengths, plan_repair = [], trials.plan_repair
     monkeypatch.setattr(
-        trials, "repair_track", lambda t, s: lengths.append(t.n_times) or repair_track(t, s)
+        trials, "plan_repair", lambda t, s: lengths.append(t.n_times) or plan_repair(t, s)
     )
     result = validate(make_raw(200.0, n_channels=4), "packets", duration=20)
     assert lengths == [2000]
@@ -89,8 +89,8 @@ def test_a_long_recording_is_repaired_in_a_bounded_part(make_raw, monkeypatch):
 
 
 def test_damage_is_drawn_again_only_while_the_losses_are_few(make_raw, monkeypatch):
-    calls, repair_track = [], trials.repair_track
-    monkeypatch.setattr(trials, "repair_track", lambda t, s: calls.append(t) or repair_track(t, s))
+    calls, plan_repair = [], trials.plan_repair
+    monkeypatch.setattr(trials, "plan_repair", lambda t, s: calls.append(t) or plan_repair(t, s))
     for kind, draws in (("packets", 1), ("dead", 3)):
         calls.clear()
         eegcomplete.validate(make_raw(60.0), kind)
@@ -98,11 +98,11 @@ def test_damage_is_drawn_again_only_while_the_losses_are_few(make_raw, monkeypat
 
 
 def test_any_refusal_is_passed_on(make_raw, monkeypatch):
-    repair_track = trials.repair_track
+    plan_repair = trials.plan_repair
     monkeypatch.setattr(
         trials,
-        "repair_track",
-        lambda t, s: replace(repair_track(t, s), unrepaired={"odd cap": t.missing}),
+        "plan_repair",
+        lambda t, s: replace(plan_repair(t, s), unrepaired={"odd cap": t.missing}),
     )
     with pytest.raises(ValueError, match="odd cap"):
         validate(make_raw(), "spans")

@@ -1,0 +1,59 @@
+"""What is known of lost samples beside the model: the side of a rail, and a baseline's mean."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from .blocks import Block
+from .bridge import distances_to
+from .fill import Fill
+from .track import Track
+
+_RAMP = 0.05  # seconds over which a shift fades in from a measured neighbour
+
+
+def beyond_rails(fill: Fill, track: Track) -> Fill:
+    """Hold the fill of each clipped peak at or beyond its rail, where the truth must lie."""
+    if not any(rail.peaks & fill.runs for rail in track.rails):
+        return fill
+    values = fill.values.copy()
+    for rail in track.rails:
+        places = fill.places(rail.peaks & fill.runs)
+        values[places] = (np.maximum if rail.side > 0 else np.minimum)(values[places], rail.level)
+    return replace(fill, values=values)
+
+
+def zero_in_baseline(fill: Fill, track: Track) -> Fill:
+    """Shift the fills so that each epoch's mean over ``track.baseline`` is zero again.
+
+    An epoch that would need an implausible shift is left as it is: the damage then went into its
+    baseline correction, and the measured samples carry the offset.
+    """
+    if (window := track.baseline) is None:
+        return fill
+    values, everything = fill.values.copy(), Block.of(np.array([track.n_times]))
+    for row in np.unique(fill.runs.channel)[:, None]:
+        runs = fill.runs.take(row)
+        data, filled = everything.read(track, row), everything.mask(runs, 1)
+        places = fill.places(runs.put(row))
+        data[filled] = values[places]
+        _shift(data.reshape(-1, len(window)), filled.reshape(-1, len(window)), window, track.sfreq)
+        values[places] = data[filled]
+    return replace(fill, values=values)
+
+
+def _shift(data: np.ndarray, filled: np.ndarray, window: np.ndarray, sfreq: float) -> None:
+    """Shift one channel's fills in place; ``data`` and ``filled`` are (epochs, times)."""
+    touched = np.flatnonzero(filled[:, window].any(axis=1) & np.isfinite(data).all(1))
+    values, filled = data[touched], filled[touched]
+    times, (back, ahead) = np.arange(data.shape[1]), distances_to(~filled)
+    first, last = np.flatnonzero(window)[[0, -1]]
+    weights = (np.minimum(back, ahead) / (_RAMP * sfreq)).clip(max=1)
+    weights[(times - back >= last) | (times + ahead <= first)] = 0  # fills outside the window
+    excess = values[:, window].sum(axis=1)
+    small = np.abs(excess) / filled[:, window].sum(axis=1) <= 2 * values.std(axis=1)
+    plausible = small | filled.all(axis=1)
+    shifted = values - weights * (excess / weights[:, window].sum(axis=1))[:, None]
+    data[touched] = np.where(filled & plausible[:, None], shifted, values)

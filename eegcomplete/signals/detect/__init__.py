@@ -1,1 +1,0 @@
-"""Finding damage: what the samples show, and what the model's residuals show."""

@@ -1,1 +1,0 @@
-"""Estimates of lost samples under a fitted model, with their expected errors."""

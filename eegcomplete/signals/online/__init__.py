@@ -1,0 +1,1 @@
+"""Filling a stream from its past and present alone."""

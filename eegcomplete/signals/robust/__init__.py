@@ -1,0 +1,1 @@
+"""The conditional mean, made robust to samples that nobody marked as faulty."""

@@ -1,0 +1,1 @@
+"""Damage that the values alone show, with no model."""
