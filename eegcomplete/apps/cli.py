@@ -126,7 +126,8 @@ def _repair(parser: argparse.ArgumentParser) -> None:
         "target",
         type=_path,
         metavar="OUT",
-        help="the repaired recording: .fif, or .vhdr, .edf or .set if no bad mark would be lost",
+        help="the repaired recording, in the format of its ending: FIF, or else BrainVision, EDF, "
+        "BDF or EEGLAB if no bad mark would be lost",
     )
     add(
         "--report",

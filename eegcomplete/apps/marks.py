@@ -1,4 +1,4 @@
-"""Bad marks: reading them from people's files, and checking that an output kept them."""
+"""Bad marks and other annotations, read from people's files."""
 
 from __future__ import annotations
 
@@ -7,11 +7,8 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import mne
-import numpy as np
 
 from ..recordings.layout import Recording
-from ..recordings.wording import listing
-from ..signals.runs import Runs
 from .channels import Names
 from .tables import EMPTY, Row, read_table
 
@@ -125,24 +122,3 @@ def _span(row: Row, raw: mne.io.BaseRaw) -> tuple[float, float]:
     if row["description"] == EMPTY:
         raise row.error("the description is empty. Write one such as BAD_electrode.")
     return max(onset, raw.first_time), min(duration, raw.first_time + length - onset)
-
-
-def lost_marks(inst: Recording, written: Recording) -> str:
-    """Name the bad marks of ``inst`` that its copy, read back from a file, does not have."""
-    lost = []
-    if channels := [name for name in inst.info["bads"] if name not in written.info["bads"]]:
-        lost.append(f"the bad channels {listing(channels)}")
-    if isinstance(inst, mne.io.BaseRaw):
-        # A format may round an onset or a duration by a sample.
-        spans = [a["description"] for a in inst.annotations if is_bad(a["description"])]
-        if _bad_times(inst, 0) - _bad_times(written, 1):
-            lost.append(f"the annotations {listing(dict.fromkeys(spans))}")
-    return " and ".join(lost)
-
-
-def _bad_times(raw: mne.io.BaseRaw, margin: int) -> Runs:
-    marks = raw.annotations
-    bad = np.array([is_bad(description) for description in marks.description], bool)
-    onset = marks.onset[bad] - raw.first_time
-    start, stop = np.round(np.array([onset, onset + marks.duration[bad]]) * raw.info["sfreq"])
-    return Runs.of(0, (start - margin).clip(0), np.maximum(stop, start + 1) + margin)

@@ -11,9 +11,10 @@ import pytest
 
 import eegcomplete
 from eegcomplete import datasets
-from eegcomplete.apps import commands, readers
+from eegcomplete.apps import commands
 from eegcomplete.apps.cli import main
 from eegcomplete.apps.drafts import draft_of
+from eegcomplete.apps.formats import reading
 
 
 @pytest.fixture
@@ -40,7 +41,7 @@ def files():
 
 
 def read(name):
-    return readers.read(Path(name))
+    return reading.read(Path(name)).inst
 
 
 def error(inst, truth, lost):
@@ -87,8 +88,8 @@ def test_a_channel_that_is_not_eeg_is_left_alone(truth, run):
 
 def test_a_large_recording_is_repaired_in_a_memory_map_alike(truth, run, monkeypatch):
     run("repair in_raw.fif small.fif")
-    monkeypatch.setattr(readers, "_MOST_IN_MEMORY", 0)
-    with readers.loaded(Path("in_raw.fif"), Path()) as raw:
+    monkeypatch.setattr(reading, "_MOST_IN_MEMORY", 0)
+    with reading.loaded(Path("in_raw.fif"), Path("large.fif")) as (raw, _):
         assert raw.preload
         assert [path.stat().st_size for path in Path().glob(".*/samples")] == [19 * 2000 * 8]
     run("repair in_raw.fif large.fif")
@@ -155,7 +156,7 @@ def run_apart(setup, line):
 
 def test_a_rerun_clears_what_a_killed_run_left(truth, run):
     line = "repair in_raw.fif out.fif.gz"
-    kill = "import os, eegcomplete.apps.readers as r; r._MOST_IN_MEMORY = 0\n"
+    kill = "import os, eegcomplete.apps.formats.reading as r; r._MOST_IN_MEMORY = 0\n"
     run_apart(kill + "r.mne.io.BaseRaw.save = lambda *_, **__: os._exit(9)", f"{line} --report")
     assert len(files()) == 4
     run(line)
@@ -168,7 +169,7 @@ def test_a_live_runs_draft_is_left_alone(truth, run):
         assert draft.parent.exists()
 
 
-@pytest.mark.parametrize("name", ["out.fif", "out.vhdr", "out.edf", "out.set"])
+@pytest.mark.parametrize("name", ["out.fif", "out.vhdr", "out.edf", "out.bdf", "out.set"])
 def test_a_full_disk_is_named_and_the_older_result_stays(truth, run, name):
     resource = pytest.importorskip("resource")
     run(f"repair in_raw.fif {name}")

@@ -6,7 +6,11 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from eegcomplete import find_missing
-from eegcomplete.apps.readers import read
+from eegcomplete.apps.formats import reading
+
+
+def read(path, preload=False):
+    return reading.read(path, preload).inst
 
 
 @pytest.mark.parametrize("rate", [200, 256])

@@ -1,3 +1,4 @@
+from dataclasses import replace
 from datetime import UTC, datetime
 
 import edfio
@@ -6,11 +7,15 @@ import numpy as np
 import pytest
 
 from eegcomplete import datasets
-from eegcomplete.apps import formats
-from eegcomplete.apps.readers import read
-from eegcomplete.apps.units import stated_units
+from eegcomplete.apps.formats import reading
+from eegcomplete.apps.formats.table import BRAINVISION
+from eegcomplete.apps.formats.writing import write
 
-EXPORTS = ["vhdr", "edf", "set"]
+EXPORTS = ["vhdr", "edf", "bdf", "set"]
+
+
+def read(path, preload=False):
+    return reading.read(path, preload).inst
 
 
 @pytest.fixture
@@ -21,10 +26,10 @@ def raw():
 
 @pytest.mark.parametrize("extension", [*EXPORTS, "fif"])
 def test_measured_samples_reach_a_fif_file_bit_for_bit(tmp_path, raw, extension):
-    formats.write(raw, tmp_path / f"in.{extension}")
+    write(raw, tmp_path / f"in.{extension}")
     stored = read(tmp_path / f"in.{extension}", preload=True)
     before = stored.get_data()
-    formats.write(stored, tmp_path / "out.fif")
+    write(stored, tmp_path / "out.fif")
     assert np.array_equal(read(tmp_path / "out.fif").get_data(), before)
 
 
@@ -35,7 +40,7 @@ def test_a_calibrated_fif_file_comes_back_bit_for_bit(tmp_path, raw, precision):
     raw.save(tmp_path / "in_raw.fif", fmt=precision)
     stored = read(tmp_path / "in_raw.fif", preload=True)
     before = stored.get_data()
-    formats.write(stored, tmp_path / "out.fif")
+    write(stored, tmp_path / "out.fif")
     assert np.array_equal(read(tmp_path / "out.fif").get_data(), before)
 
 
@@ -43,10 +48,10 @@ def test_a_calibrated_fif_file_comes_back_bit_for_bit(tmp_path, raw, precision):
 def test_epochs_are_read_as_stored(tmp_path, raw, extension):
     epochs = mne.Epochs(raw, baseline=None, preload=True)
     if extension == "fif":
-        formats.write(epochs.set_eeg_reference(projection=True), tmp_path / "trials.fif")
+        write(epochs.set_eeg_reference(projection=True), tmp_path / "trials.fif")
     else:
         with pytest.raises(ValueError, match="would not keep these epochs whole"):
-            formats.write(epochs, tmp_path / "trials.set")
+            write(epochs, tmp_path / "trials.set")
         epochs.set_annotations(None).export(tmp_path / "trials.set")
     stored = read(tmp_path / f"trials.{extension}")
     np.testing.assert_allclose(stored.get_data(), epochs.get_data(), rtol=1e-6)
@@ -56,19 +61,19 @@ def test_epochs_are_read_as_stored(tmp_path, raw, extension):
 def test_a_format_that_would_lose_a_bad_channel_is_refused(tmp_path, raw, extension):
     raw.info["bads"] = ["Fz"]
     with pytest.raises(ValueError, match="would lose the bad channels Fz"):
-        formats.write(raw, tmp_path / f"out.{extension}")
+        write(raw, tmp_path / f"out.{extension}")
 
 
 def test_a_bad_span_is_refused_only_where_it_would_be_lost(tmp_path, raw):
     raw.annotations.append(1.0, 0.5, "BAD_unrepaired")
-    formats.write(raw, tmp_path / "out.edf")
+    write(raw, tmp_path / "out.edf")
     assert "BAD_unrepaired" in read(tmp_path / "out.edf").annotations.description
     with pytest.raises(ValueError, match="would lose the annotations BAD_unrepaired"):
-        formats.write(raw, tmp_path / "out.vhdr")
+        write(raw, tmp_path / "out.vhdr")
 
 
 def test_edf_labels_give_the_types_and_keep_their_spelling(tmp_path, raw):
-    formats.write(raw.rename_channels({"Fz": "EEG Fz", "C3": "ECG left"}), tmp_path / "in.edf")
+    write(raw.rename_channels({"Fz": "EEG Fz", "C3": "ECG left"}), tmp_path / "in.edf")
     stored = read(tmp_path / "in.edf")
     assert stored.ch_names == ["EEG Fz", "ECG left", "C4", "Pz"]
     assert stored.get_channel_types() == ["eeg", "ecg", "eeg", "eeg"]
@@ -77,7 +82,7 @@ def test_edf_labels_give_the_types_and_keep_their_spelling(tmp_path, raw):
 def test_brainvision_keeps_the_types_of_markers(tmp_path, raw):
     texts = ["Stimulus/S  1", "SyncStatus/Sync On", "left/hand", "Comment/a"]
     raw.set_annotations(mne.Annotations([0.5, 1, 2, 3], [0, 0.1, np.nan, 0], texts))
-    formats.write(raw, tmp_path / "out.vhdr")
+    write(raw, tmp_path / "out.vhdr")
     assert list(read(tmp_path / "out.vhdr").annotations.description) == texts
 
 
@@ -86,7 +91,7 @@ def test_brainvision_keeps_triggers_and_the_samples_of_markers(tmp_path, raw):
     stim = mne.io.RawArray(codes[None], mne.create_info(["STI"], 100, "stim"))
     raw.add_channels([stim], force_update_info=True).rename_channels({"Fz": "Fz, é"})
     raw.set_annotations(mne.Annotations(np.arange(400) / 100, 0, "go, now"))
-    formats.write(raw, tmp_path / "out.vhdr")
+    write(raw, tmp_path / "out.vhdr")
     stored = read(tmp_path / "out.vhdr")
     assert set(stored.annotations.description) == {"Comment/go, now"}
     assert stored.ch_names == raw.ch_names
@@ -104,15 +109,15 @@ def with_trigger(raw, codes):
 @pytest.mark.parametrize("extension", EXPORTS)
 def test_trigger_codes_come_back(tmp_path, raw, extension):
     codes = [1, 2, 3, 11, 200]
-    formats.write(with_trigger(raw, codes), tmp_path / "in.fif.gz")
-    formats.write(read(tmp_path / "in.fif.gz"), tmp_path / f"out.{extension}")
+    write(with_trigger(raw, codes), tmp_path / "in.fif.gz")
+    write(read(tmp_path / "in.fif.gz"), tmp_path / f"out.{extension}")
     events = mne.find_events(mne.io.read_raw(tmp_path / f"out.{extension}"), "STI 014")
     assert events[:, 2].tolist() == codes
 
 
 def test_codes_beyond_16_bits_are_refused_for_edf(tmp_path, raw):
     with pytest.raises(ValueError, match=r"change the trigger codes of STI 014.*write \.fif"):
-        formats.write(with_trigger(raw, [2, 70001]), tmp_path / "out.edf")
+        write(with_trigger(raw, [2, 70001]), tmp_path / "out.edf")
 
 
 @pytest.mark.parametrize(
@@ -121,12 +126,12 @@ def test_codes_beyond_16_bits_are_refused_for_edf(tmp_path, raw):
 def test_a_sample_that_would_cost_edf_a_channel_is_refused(tmp_path, raw, value, message):
     raw[0, 100] = value
     with pytest.raises(ValueError, match=message):
-        formats.write(raw, tmp_path / "out.edf")
+        write(raw, tmp_path / "out.edf")
 
 
 def convert(source, target):
-    raw = read(source, preload=True)
-    return formats.write(raw, target, stated_units(source, raw.info))
+    raw, header = reading.read(source, preload=True)
+    return write(raw, target, header)
 
 
 @pytest.mark.parametrize("unit", ["%", "uS", "degC"])
@@ -147,7 +152,7 @@ def test_a_channel_that_is_no_voltage_keeps_its_unit_and_scale(tmp_path, raw, wr
 def test_a_cropped_recording_keeps_its_start_or_says_so(tmp_path, raw, extension):
     raw.set_meas_date(datetime(2020, 1, 2, 3, 4, 5, tzinfo=UTC))
     raw.set_annotations(mne.Annotations(2.5, 0.25, "go")).crop(2)
-    absent = formats.write(raw, tmp_path / f"out.{extension}")
+    absent = write(raw, tmp_path / f"out.{extension}")
     stored = read(tmp_path / f"out.{extension}")
     assert (stored.annotations.onset[-1], stored.annotations.duration[-1]) == (0.5, 0.25)
     assert (
@@ -158,7 +163,7 @@ def test_a_cropped_recording_keeps_its_start_or_says_so(tmp_path, raw, extension
 @pytest.mark.parametrize("sfreq", [100, 999.412])
 def test_edf_says_that_it_pads_its_last_record(tmp_path, raw, sfreq):
     odd = mne.io.RawArray(raw.get_data(stop=333), mne.create_info(raw.ch_names, sfreq, "eeg"))
-    (absent,) = formats.write(odd, tmp_path / "out.edf")
+    (absent,) = write(odd, tmp_path / "out.edf")
     assert "samples were added under BAD_ACQ_SKIP" in absent
     assert read(tmp_path / "out.edf").info["sfreq"] == pytest.approx(sfreq, rel=1e-8)
 
@@ -166,13 +171,13 @@ def test_edf_says_that_it_pads_its_last_record(tmp_path, raw, sfreq):
 @pytest.mark.parametrize("extension", ["fif", "edf"])
 def test_a_name_that_the_format_cannot_hold_is_named(tmp_path, raw, extension):
     with pytest.raises(ValueError, match="Ц3"):
-        formats.write(raw.rename_channels({"C3": "Ц3"}), tmp_path / f"out.{extension}")
+        write(raw.rename_channels({"C3": "Ц3"}), tmp_path / f"out.{extension}")
 
 
 def test_text_that_fif_cannot_hold_is_named(tmp_path, raw):
     raw.set_annotations(mne.Annotations([1, 2], 0, ["глаза", "grün"]))
-    assert formats.write(raw, tmp_path / "out.edf") == []
-    (absent,) = formats.write(raw, tmp_path / "out.fif")
+    assert write(raw, tmp_path / "out.edf") == []
+    (absent,) = write(raw, tmp_path / "out.fif")
     assert absent.startswith("the text of глаза, since")
 
 
@@ -186,8 +191,11 @@ def test_text_that_fif_cannot_hold_is_named(tmp_path, raw):
         (lambda raw: raw.set_annotations(mne.Annotations(1.01, 0, "go")), "the times of go"),
     ],
 )
-def test_whatever_a_writer_changes_is_noticed(tmp_path, raw, monkeypatch, spoil, message):
-    export = formats.export
-    monkeypatch.setattr(formats, "export", lambda raw, *rest: export(spoil(raw.copy()), *rest)[:1])
+def test_whatever_a_writer_changes_is_noticed(tmp_path, raw, spoil, message):
+    def spoiling(raw, path, header, units):
+        spoiled = spoil(raw.copy())
+        return BRAINVISION.write(spoiled, path, header, units[: len(spoiled.ch_names)])
+
+    raw.set_annotations(mne.Annotations(1, 0, "go"))
     with pytest.raises(ValueError, match=f"would change {message}"):
-        formats.write(raw.set_annotations(mne.Annotations(1, 0, "go")), tmp_path / "out.vhdr")
+        write(raw, tmp_path / "out.vhdr", format=replace(BRAINVISION, write=spoiling))

@@ -10,7 +10,11 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from eegcomplete.apps.cli import main
-from eegcomplete.apps.readers import read
+from eegcomplete.apps.formats import reading
+
+
+def read(path, preload=False):
+    return reading.read(path, preload).inst
 
 
 @pytest.fixture
@@ -50,7 +54,7 @@ def test_units_that_the_file_lacks_can_be_given(make_raw, write_edf, tmp_path):
 def test_latin_1_annotations_need_the_option_that_the_error_names(make_raw, write_edf, repair):
     path = write_edf(make_raw(), notes=[(1, 0, "gr_n")])
     path.write_bytes(path.read_bytes().replace(b"gr_n", "grün".encode("latin-1")))
-    assert "Pass --reader encoding=latin1" in repair(path)
+    assert "pass --reader encoding=latin1" in repair(path)
     assert repair(path, "--reader", "encoding=latin1").annotations.description[0] == "grün"
 
 

@@ -3,12 +3,9 @@
 from __future__ import annotations
 
 import filecmp
-import mmap
 import re
 import shutil
 import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -19,21 +16,20 @@ import mne_bids
 from mne_bids import BIDSPath
 
 from ...recordings.log import RepairLog
-from ...recordings.wording import listing
-from .. import brainvision, readback
-from ..marks import lost_marks
+from ..drafts import files_beside
+from ..formats.header import Header
+from ..formats.table import DERIVATIVE
+from ..formats.writing import write
 from ..tables import EMPTY, Row, write_table
 from .channel_table import updated_channels
 from .electrodes import spatial_files
 from .events import LABELS, take_events
-from .scaling import scales_of
+from .scaling import units_of
 from .sidecars import each_path, source_uri, with_levels, write_json
 from .source import Source, bids_path
 
 # What Maxwell filtering and coregistration need beside a MEG recording.
 _MEG_FILES = ("*_acq-calibration_meg.dat", "*_acq-crosstalk_meg.fif", "*_headshape.*")
-_LARGEST_FIF = "2GB"  # the format's limit
-_SPLIT = re.compile(rb"(_desc-[^_]+)(_split-\d+)")
 PASSED_THROUGH = "It has no channel of a type that is repaired, and was written as it is."
 
 
@@ -49,7 +45,7 @@ class Target:
         """Name a recording's repaired form. BIDS asks that a changed file get a new name."""
         name = bids_path(path, root)
         description = name.description if keep_names else f"{name.description or ''}repaired"
-        extension = ".fif" if name.datatype == "meg" else ".vhdr"
+        extension = DERIVATIVE[name.datatype].endings[0]
         name.update(root=out, description=description, split=None, extension=extension)
         return cls(name, keep_names)
 
@@ -69,20 +65,18 @@ def write_recording(
     log: RepairLog | None,
     marks_before: mne.Annotations,
     source: Source,
+    header: Header,
     target: Target,
     folder: Path,
 ) -> None:
     """Write the data and its own sidecars into ``folder``, and check what a reader gets back."""
     events = take_events(raw, source.events, marks_before)
     channels = updated_channels(source.channels, raw, log, source.datatype)
-    path, scales = folder / target.name.basename, None
-    if source.datatype == "meg":
-        _write_fif(raw, path)
-    else:
-        scales = scales_of(raw, source)
-        brainvision.write(raw, path, scales)
-        for row, scale in zip(channels, scales, strict=True):
-            row["units"] = scale.listed
+    path, format, units = folder / target.name.basename, DERIVATIVE[source.datatype], None
+    if not format.native:
+        units, texts = units_of(raw, header, source)
+        for row, text in zip(channels, texts, strict=True):
+            row["units"] = text
     tables = {"channels": (source.channels, channels), "events": (source.events, events)}
     for suffix, (old, new) in tables.items():
         if new:
@@ -90,32 +84,17 @@ def write_recording(
             if described := with_levels(source.sidecars.metadata(suffix), old, new):
                 write_json(folder / target.beside(f"{suffix}.json").name, described)
     write_json(path.with_suffix(".json"), _metadata(raw, log, source, target))
-
-    with _read_back(target, folder, events) as written:
-        if lost := lost_marks(raw, written):
-            raise RuntimeError(f"The derivative would lose {lost}, so it was not written.")
-        changed = (
-            brainvision.changed(raw, written, scales)
-            if scales
-            else readback.changed_samples(raw, written)
-        )
-        if changed:
-            raise RuntimeError(
-                f"The derivative would change {listing(changed)}. It was not written."
-            )
-
-
-def _write_fif(raw: mne.io.BaseRaw, path: Path) -> None:
-    """Write FIF, and name its parts as BIDS does if it is over 2 GB."""
-    fmt = "single" if raw.orig_format in ("short", "single") else "double"
-    raw.save(path, fmt=fmt, split_size=_LARGEST_FIF, split_naming="bids")
-    # MNE puts split- after desc-, and BIDS before it. Each part also holds its neighbours' names.
-    for part in list(path.parent.glob("*_desc-*_split-*.fif")):
-        with part.open("r+b") as file, mmap.mmap(file.fileno(), 0) as content:
-            links = [(link.span(), link.expand(rb"\2\1")) for link in _SPLIT.finditer(content)]
-            for (start, stop), text in links:
-                content[start:stop] = text
-        part.rename(part.with_name(_SPLIT.sub(rb"\2\1", part.name.encode()).decode()))
+    absent = write(
+        raw,
+        path,
+        header,
+        format=format,
+        units=units,
+        read_with_sidecars=lambda: _read_with_sidecars(target, path, events),
+    )
+    if absent:
+        message = f"The derivative does not hold {'; '.join(absent)}."
+        warnings.warn(message, RuntimeWarning, stacklevel=2)
 
 
 def _metadata(
@@ -139,9 +118,9 @@ def _metadata(
     return content
 
 
-@contextmanager
-def _read_back(target: Target, folder: Path, events: list[Row]) -> Iterator[mne.io.BaseRaw]:
-    """Yield what MNE-BIDS reads of a draft, from a temporary study of links to its files."""
+def _read_with_sidecars(target: Target, draft: Path, events: list[Row]) -> mne.io.BaseRaw:
+    """Return what MNE-BIDS reads of a draft, but for the samples, from a study of links to it."""
+    folder = draft.parent
     with TemporaryDirectory(prefix="eegcomplete-") as root:
         name = mne_bids.get_bids_path_from_fname(target.data_files(folder)[0].name, check=False)
         name.update(root=root, datatype=target.name.datatype).mkdir()
@@ -149,14 +128,13 @@ def _read_back(target: Target, folder: Path, events: list[Row]) -> Iterator[mne.
             columns = ("onset", "duration", *LABELS)
             rows = ({c: row[c] for c in columns if c in row} for row in events)
             write_table(name.directory / target.beside("events.tsv").name, rows)
-        for file in (file for file in folder.iterdir() if not file.stem.endswith("_events")):
+        for file in (file for file in files_beside(draft) if not file.stem.endswith("_events")):
             try:
                 (name.directory / file.name).symlink_to(file)
             except OSError:  # Windows keeps links from most users
                 shutil.copy(file, name.directory)
         with warnings.catch_warnings(action="ignore"):  # of the files that this study lacks
-            written = mne_bids.read_raw_bids(name, verbose="error")
-        yield written
+            return mne_bids.read_raw_bids(name, verbose="error")
 
 
 def write_shared(source: Source, out: Path, scratch: Path) -> list[Path]:

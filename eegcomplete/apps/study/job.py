@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import errno
 import inspect
 import os
-import shutil
 import threading
 import warnings
 from contextlib import suppress
@@ -19,11 +17,11 @@ import numpy as np
 
 from ... import repair
 from ...recordings.channels import picked
-from ...recordings.files import atomic
 from ...recordings.finding import Search
 from ...recordings.log import RepairLog
 from ...recordings.model import Model
 from ..channels import set_montage
+from ..drafts import draft_of, files_beside, sweep
 from ..report import affords_intervals, write_report
 from . import derivative, session
 from .derivative import Target
@@ -73,9 +71,9 @@ class Job:
     @property
     def settings(self) -> dict[str, str]:
         """What was asked for, as the record keeps it."""
-        usual = {name: p.default for name, p in inspect.signature(repair).parameters.items()}
+        defaults = {name: p.default for name, p in inspect.signature(repair).parameters.items()}
         asked = {
-            k: v for k, v in self.options.items() if k != "verbose" and repr(v) != repr(usual[k])
+            k: v for k, v in self.options.items() if k != "verbose" and repr(v) != repr(defaults[k])
         }
         asked["montage"] = self.montage
         if model := self.model:
@@ -89,8 +87,6 @@ class Job:
 
     def failure(self, error: BaseException | str) -> RecordingResult:
         """Return the result of a job that went wrong."""
-        if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
-            error = f"The disk of {self.out} is full. Free some space, and run the command again."
         return RecordingResult(
             self.name, "failed", message=" ".join(str(error).split()) or repr(error)
         )
@@ -98,9 +94,7 @@ class Job:
     def remove_drafts(self) -> None:
         """Remove what a killed process left of this recording."""
         with suppress(ValueError, KeyError):  # a file that BIDS cannot name has none
-            record = self.target.beside(_RECORD)
-            for marker in list(record.parent.glob(f".*/{record.name}")):
-                shutil.rmtree(marker.parent, ignore_errors=True)
+            sweep(self.target.beside(_RECORD))
 
     def record(self) -> dict[str, Any] | None:
         """Return what an earlier run noted of this recording, if it got to the end."""
@@ -128,35 +122,33 @@ class Job:
         return result, ", ".join(changes)
 
     def files(self, record: dict[str, Any]) -> list[Path]:
-        """Return the files that a record vouches for."""
+        """Return the files that a record lists."""
         folder = self.target.name.directory
         return [Path(os.path.normpath(folder / name)) for name in record["written"]]
 
 
 def run(job: Job) -> RecordingResult:
     """Do a job. An error becomes its result, so that the other recordings go on."""
-    with _one_at_a_time, warnings.catch_warnings(record=True) as heard:
+    with _one_at_a_time, warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", RuntimeWarning)
         try:
             with mne.use_log_level("WARNING"):
-                return _run(job, heard)
+                return _run(job, caught)
         except Exception as error:
             return job.failure(error)
 
 
-def _run(job: Job, heard: list[warnings.WarningMessage]) -> RecordingResult:
+def _run(job: Job, caught: list[warnings.WarningMessage]) -> RecordingResult:
     target, read = job.target, _stamps([job.path], job.root)
     source, before = Source.open(job.path, job.reading)
     target.name.mkdir()
-    job.remove_drafts()
-    with atomic(target.beside(_RECORD), overwrite=True) as draft:
-        draft.touch()  # tells remove_drafts whose folder this is
-        log, runs, n_people = _repair_into(draft.parent, job, source, before)
-        own = [target.name.directory / path.name for path in draft.parent.iterdir()]
+    with draft_of(target.beside(_RECORD), overwrite=True) as draft:
+        log, runs, n_people = _repair_into(draft, job, source, before)
+        own = [target.name.directory / path.name for path in files_beside(draft)]
         written = sorted(own + derivative.write_shared(source, job.out, draft.parent))
-        said = dict.fromkeys(str(w.message) for w in heard if w.category is RuntimeWarning)
+        messages = dict.fromkeys(str(w.message) for w in caught if w.category is RuntimeWarning)
         result = RecordingResult.of(job.name, log, runs, before.info)
-        result = replace(result, study_size=n_people, message=" ".join(" ".join(said).split()))
+        result = replace(result, study_size=n_people, message=" ".join(" ".join(messages).split()))
         record = {
             "result": asdict(result),
             "settings": job.settings,
@@ -171,14 +163,14 @@ def _run(job: Job, heard: list[warnings.WarningMessage]) -> RecordingResult:
 
 
 def _repair_into(
-    folder: Path, job: Job, source: Source, before: mne.io.BaseRaw
+    draft: Path, job: Job, source: Source, before: mne.io.BaseRaw
 ) -> tuple[RepairLog | None, list[Path], int]:
-    """Write a recording's own files. A large one is repaired in a memory map in ``folder``."""
-    with source.loaded(folder) as raw:
+    """Write a recording's own files beside the draft of its record."""
+    folder = draft.parent
+    with source.loaded(draft) as (raw, header):
         marks = raw.annotations.copy()
         log, runs, n_people = _repair(raw, before, job)
-        # The largest file goes first, to meet a full disk before HDF5 does, which may then crash.
-        derivative.write_recording(raw, log, marks, source, job.target, folder)
+        derivative.write_recording(raw, log, marks, source, header, job.target, folder)
         if log:
             log.save(folder / job.target.beside("log.h5").name)
         if log and job.report:
@@ -235,7 +227,7 @@ def _repair(
 def _remove_earlier(job: Job, written: set[Path]) -> None:
     """Remove what an earlier result has and the new one lacks, such as a report."""
     target, record = job.target, job.record()
-    # The record goes first and comes back last, so that it never vouches for a mixture.
+    # The record goes first and comes back last, so that it never describes a mixture.
     target.beside(_RECORD).unlink(missing_ok=True)
     own = [*target.data_files(), *map(target.beside, _OPTIONAL)]
     # Files that recordings share go when their source has gone.

@@ -15,19 +15,15 @@ from mne_bids import BIDSPath
 
 from ...recordings.layout import Recording
 from ...recordings.wording import listing
-from .. import readers
+from ..formats.header import Header
+from ..formats.reading import loaded, read, reread
+from ..formats.table import DERIVATIVE, bids_endings
 from ..tables import Row
 from .channel_table import apply_channels, read_channels
 from .electrodes import apply_positions
 from .events import apply_events, read_events
 from .sidecars import Sidecars, entity
 
-_OF_ELECTRODES = (".vhdr", ".edf", ".bdf", ".set", ".EDF", ".BDF", ".mefd", ".nwb", ".fif")
-_EXTENSIONS = {
-    "eeg": _OF_ELECTRODES,
-    "ieeg": _OF_ELECTRODES,
-    "meg": (".fif", ".ds", ".con", ".sqd", ".kdf", ".raw", ".pdf", ""),
-}
 _PREFIXES = {"subject": "sub-", "session": "ses-", "task": "task-"}
 
 
@@ -35,10 +31,10 @@ def find_recordings(root: Path) -> list[Path]:
     """Return the (first) data file of each recording, by folder, with run 2 before run 10."""
     found = [
         path
-        for kind, extensions in _EXTENSIONS.items()
+        for kind in DERIVATIVE
         for folder in ("sub-*", "sub-*/ses-*")
         for path in root.glob(f"{folder}/{kind}/sub-*_{kind}*")
-        if path.name.rpartition("_")[2].removeprefix(kind) in extensions
+        if path.name.rpartition("_")[2].removeprefix(kind).lower() in bids_endings(kind)
         and entity(path, "acq-") != "crosstalk"
         and (entity(path, "split-") or "1").lstrip("0") == "1"
     ]
@@ -125,7 +121,7 @@ class Source:
     def open(cls, path: Path, reading: Reading) -> tuple[Source, mne.io.BaseRaw]:
         """Read the tables, and return the described recording too, its samples still on disk."""
         bids_path(path, reading.root)
-        raw, sidecars = readers.read(path, False, reading.options), Sidecars.of(path, reading.root)
+        raw, sidecars = read(path, False, reading.options).inst, Sidecars.of(path, reading.root)
         flagged = sidecars.metadata(path.parent.name).get("RecordingType") == "epoched"
         if flagged or not isinstance(raw, mne.io.BaseRaw):
             raise ValueError(
@@ -147,18 +143,18 @@ class Source:
         return self.path.parent.name
 
     @contextmanager
-    def loaded(self, scratch: Path) -> Iterator[mne.io.BaseRaw]:
-        """Yield the described recording, loaded; a large one into a memory map in ``scratch``."""
-        with readers.loaded(self.path, scratch, self.reading.options) as raw:
-            yield self._describe(raw)
+    def loaded(self, beside: Path) -> Iterator[tuple[mne.io.BaseRaw, Header]]:
+        """Yield the described recording, loaded, and its header. See `reading.loaded`."""
+        with loaded(self.path, beside, self.reading.options) as (raw, header):
+            yield self._describe(raw), header
 
     def beginning(self, seconds: float) -> mne.io.BaseRaw:
         """Load the described recording up to some time."""
-        raw = readers.reread(self.path, False, self.reading.options)
+        raw = reread(self.path, False, self.reading.options).inst
         if raw.times[-1] > seconds:
             return self._describe(raw).crop(tmax=seconds).load_data()
         # Loaded by the reader, an EDF file of several rates shows its flat stretches and rails.
-        return self._describe(readers.reread(self.path, True, self.reading.options))
+        return self._describe(reread(self.path, True, self.reading.options).inst)
 
     def _describe(self, raw: Recording) -> mne.io.BaseRaw:
         """Give the data file's recording its types, bad channels, events and positions.

@@ -2,6 +2,7 @@ import errno
 import inspect
 import json
 import tracemalloc
+from dataclasses import replace
 from datetime import UTC, datetime
 
 import edfio
@@ -12,9 +13,9 @@ import pybv
 import pytest
 
 import eegcomplete
-from eegcomplete.apps import brainvision, readers
 from eegcomplete.apps.cli import main
-from eegcomplete.apps.study import derivative, job, session
+from eegcomplete.apps.formats import brainvision, fif, readback, reading, table
+from eegcomplete.apps.study import job, session
 
 DATE = datetime(2019, 5, 6, 7, 8, 9, tzinfo=UTC)
 AUX = 6 + np.sin(np.arange(2000.0))
@@ -194,7 +195,7 @@ def test_a_meg_recording_has_its_eeg_repaired_in_as_many_parts_as_it_needs(
     raw = with_meg(make_raw(60))
     raw = mne.concatenate_raws([raw.copy() for _ in range(6)]).set_annotations(None)
     small.add(raw, "FIF", "meg")
-    monkeypatch.setattr(derivative, "_LARGEST_FIF", "2.5MB")
+    monkeypatch.setattr(fif, "_LARGEST", "2.5MB")
     (result,) = small.repair(picks="eeg").recordings
     assert (result.rebuilt, result.still_bad) == ("C3", "MEG 0121")
     assert len(list(small.out.rglob("*.fif"))) > 1
@@ -242,26 +243,24 @@ def test_no_report_outlives_the_result_that_it_tells_of(small):
 
 
 def test_a_full_disk_is_named_and_leaves_nothing_behind(small, monkeypatch):
-    def fill_up(raw, path, scales):
+    def fill_up(raw, path, *rest):
         path.write_bytes(b"half")
         raise OSError(errno.ENOSPC, "No space left on device")
 
     with monkeypatch.context() as patch:
-        patch.setattr(brainvision, "write", fill_up)
-        with pytest.warns(RuntimeWarning, match="is full. Free some space"):
+        patch.setitem(table.DERIVATIVE, "eeg", replace(table.BRAINVISION, write=fill_up))
+        with pytest.warns(RuntimeWarning, match="no space left on the disk.*Free some space"):
             small.repair()
     assert [*small.out.glob("sub-*"), *small.out.rglob(".eegcomplete*")] == []
     assert not small.repair().failed
 
 
 def test_a_changed_sample_is_refused(small, monkeypatch):
-    write = brainvision.write
+    def spoil(raw, *rest):
+        return brainvision.write(raw.copy().apply_function(lambda x: -x, "Fz"), *rest)
 
-    def spoil(raw, path, scales):
-        write(raw.copy().apply_function(np.negative, "Fz"), path, scales)
-
-    monkeypatch.setattr(brainvision, "write", spoil)
-    with pytest.warns(RuntimeWarning, match="would change Fz"):
+    monkeypatch.setitem(table.DERIVATIVE, "eeg", replace(table.BRAINVISION, write=spoil))
+    with pytest.warns(RuntimeWarning, match="would change the samples of Fz"):
         assert small.repair().failed
 
 
@@ -271,8 +270,9 @@ def test_a_large_recording_is_never_held_in_memory(small, monkeypatch, make_raw)
     long.info["bads"] = ["C3"]
     small.add(short, run=2)
     small.add(long, run=1, fresh=False)
-    monkeypatch.setattr(readers, "_MOST_IN_MEMORY", 2**20)
+    monkeypatch.setattr(reading, "_MOST_IN_MEMORY", 2**20)
     monkeypatch.setattr(brainvision, "_BLOCK", 2**16)
+    monkeypatch.setattr(readback, "_BLOCK", 2**16)
     monkeypatch.setattr(session, "_MOST_SECONDS", 60)
 
     def traced(raw, **options):  # the repair has its own tests

@@ -6,8 +6,8 @@ import pandas as pd
 import pytest
 
 import eegcomplete
-from eegcomplete.apps import formats
 from eegcomplete.apps.cli import main
+from eegcomplete.apps.formats.writing import write
 from eegcomplete.recordings.study import fit_study
 
 RUN = "sub-01/ses-a/eeg/sub-01_ses-a_task-move_run-0{}_{}"
@@ -93,7 +93,7 @@ def test_intracranial_data_without_tables_gets_them(tmp_path, out):
     damaged, lost = eegcomplete.datasets.damage(raw)
     folder = tmp_path / "bare" / "sub-01" / "ieeg"
     folder.mkdir(parents=True)
-    formats.write(damaged, folder / "sub-01_task-rest_ieeg.vhdr")
+    write(damaged, folder / "sub-01_task-rest_ieeg.vhdr")
     (result,) = repair(tmp_path / "bare", out).recordings
     assert result.repaired_percent == pytest.approx(100 * lost.mean(), rel=1e-3)
     channels, events = (

@@ -1,0 +1,1 @@
+"""Recordings in files: `table` lists the formats, and `reading` and `writing` use it."""
