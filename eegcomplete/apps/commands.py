@@ -12,7 +12,7 @@ import eegcomplete
 
 from ..recordings.files import check_target
 from ..recordings.layout import Recording
-from .channels import Names, set_montage
+from .channels import Names, default_picks, set_montage
 from .drafts import draft_of, files_beside, sweep
 from .formats.reading import loaded, reread
 from .formats.table import output_format
@@ -114,7 +114,7 @@ def _spare(inputs: list[Path], output: Path) -> None:
 
 
 def _amend(inst: Recording, options: dict[str, Any]) -> None:
-    """Apply the options that describe the recording, and take them out of ``options``."""
+    """Apply the options that describe the recording, and leave those of the API in ``options``."""
     bads = Names(inst.ch_names).several(options.pop("bads", ()))
     inst.info["bads"] = list(dict.fromkeys([*inst.info["bads"], *bads]))
     others = Names(inst.ch_names).several(options.pop("not_eeg", ()))
@@ -123,3 +123,5 @@ def _amend(inst: Recording, options: dict[str, Any]) -> None:
         set_montage(inst, options.pop("montage"))
     if "marks" in options:
         add_annotations(inst, options.pop("marks"))
+    if "picks" not in options:
+        options["picks"] = default_picks(inst)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Mapping
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
@@ -53,13 +54,23 @@ def add_annotations(raw: Recording, path: Path) -> None:
         raw.annotations.append(*map(list, zip(*entries, strict=True)))
 
 
-def row_channels(row: Row, names: Names) -> list[str]:
-    """Return the channels that a row of annotations or events is about."""
-    cells = [row[column] for column in _CHANNEL_COLUMNS if row.get(column, EMPTY) != EMPTY]
+def row_channels(row: Row, names: Names, delimiters: Mapping[str, str] | None = None) -> list[str]:
+    """Return the channels that a row of annotations or events is about.
+
+    ``delimiters`` has, by column, what the table declares to stand between a list's names.
+    """
+    parts = []
+    for column in _CHANNEL_COLUMNS:
+        if (cell := row.get(column, EMPTY)) == EMPTY:
+            continue
+        if delimiter := (delimiters or {}).get(column):
+            parts += [part.strip() for part in cell.split(delimiter)]
+        elif cell in names:
+            parts.append(cell)
+        else:  # MNE joins names with colons, and escapes those within a name
+            parts += [part.replace("{COLON}", ":") for part in cell.split(":")]
     try:
-        # MNE joins names with colons, and escapes those within a name.
-        parts = [part for cell in cells for part in ([cell] if cell in names else cell.split(":"))]
-        return names.several(part.replace("{COLON}", ":") for part in parts)
+        return names.several(parts)
     except ValueError as error:
         raise row.error(str(error)) from None
 

@@ -13,7 +13,7 @@ import eegcomplete
 from eegcomplete import datasets
 from eegcomplete.apps import commands
 from eegcomplete.apps.cli import main
-from eegcomplete.apps.drafts import draft_of
+from eegcomplete.apps.drafts import draft_of, sweep
 from eegcomplete.apps.formats import reading
 
 
@@ -227,3 +227,25 @@ def test_the_demo_beats_interpolation_and_keeps_an_older_picture(tmp_path, monke
     assert ours < theirs
     assert Path("eegcomplete-demo.png").read_text() == "older"
     assert Path("eegcomplete-demo-2.png").read_bytes().startswith(b"\x89PNG")
+
+
+@pytest.mark.parametrize("line", ["repair in_raw.fif out.fif.gz --report", "validate in_raw.fif"])
+def test_a_memory_map_is_closed_before_it_is_removed(truth, run, windows, monkeypatch, line):
+    monkeypatch.setattr(commands, "gettempdir", os.getcwd)
+    run(line)
+    assert (windows, [name for name in files() if name.startswith(".")]) == ([], [])
+
+
+def test_a_memory_map_is_closed_after_a_refusal_too(truth, run, windows):
+    run("repair in_raw.fif out.edf --bads Cz --max-error 0.01", 1)
+    assert (windows, files()) == ([], ["in_raw.fif"])
+
+
+def test_a_map_that_cannot_be_removed_costs_no_result_and_is_swept_later(truth):
+    held = "import eegcomplete.apps.formats.reading as r, pathlib; r._MOST_IN_MEMORY = 0\n"
+    held += "unlink = pathlib.Path.unlink\n"
+    held += "pathlib.Path.unlink = lambda p: unlink(p / 'x' if p.name == 'samples' else p)"
+    assert run_apart(held, "repair in_raw.fif out.fif.gz").returncode == 0
+    assert files()[2:] == ["in_raw.fif", "out.fif.gz", "out_log.h5"]
+    sweep(Path("out.fif.gz"))
+    assert files() == ["in_raw.fif", "out.fif.gz", "out_log.h5"]

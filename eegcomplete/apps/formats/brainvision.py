@@ -20,6 +20,8 @@ from ...recordings.layout import start_time
 from ..tables import EMPTY
 from .header import MICROVOLTS, Filters, Header, Options, Unit, Written
 
+HEADER, DATA, MARKERS = ".vhdr", ".eeg", ".vmrk"
+TEXT_FILES = (HEADER, MARKERS)
 _BLOCK = 1 << 20  # values
 _SEGMENT = "New Segment"
 _WRITTEN_ANEW = ("common infos", "binary infos", "ascii infos", "channel infos")
@@ -147,7 +149,7 @@ def write(raw: mne.io.BaseRaw, path: Path, header: Header, units: Sequence[Unit]
     if source:  # with their source's resolution, the measured samples keep every bit
         steps = np.array([channel["cal"] * channel["range"] for channel in raw.info["chs"]])
 
-    data, markers = path.with_suffix(".eeg"), path.with_suffix(".vmrk")
+    data, markers = path.with_suffix(DATA), path.with_suffix(MARKERS)
     with data.open("wb") as file:
         width = max(1, _BLOCK // len(units))
         for start in range(0, raw.n_times, width):

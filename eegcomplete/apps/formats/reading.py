@@ -39,7 +39,7 @@ def read(path: Path, preload: bool | Path = False, options: Options | None = Non
     """
     if not path.exists():
         raise FileNotFoundError(f"There is no file {path}.")
-    format = input_format(path)
+    format = input_format(path, options or {})
     try:
         return _read(format, path, preload, options or {})
     except (MemoryError, PermissionError):

@@ -1,4 +1,4 @@
-"""The file formats: how each is recognised, read and written. No other module names an ending."""
+"""The file formats: how each is recognised, read and written."""
 
 from __future__ import annotations
 
@@ -30,6 +30,8 @@ class Format:
         Tells by its contents a recording whose name has no ending.
     parts : tuple of str
         The endings of a recording's other files, which cannot be opened on their own.
+    own_option : str
+        An option that only this format's reader has, and that so names it under any name.
     hint : str
         Advice on the reader's options, for when it fails.
     read_header : callable or None
@@ -49,6 +51,7 @@ class Format:
     read: Callable[..., Recording] | None = mne.io.read_raw
     recognise: Callable[[Path], bool] | None = None
     parts: tuple[str, ...] = ()
+    own_option: str = ""
     hint: str = ""
     read_header: Callable[[Path, mne.Info, Options], Header] | None = None
     amend: Callable[[Any, Header, Options], Header] | None = None
@@ -63,8 +66,8 @@ FIF = Format(
 )
 BRAINVISION = Format(
     "BrainVision",
-    (".vhdr",),
-    parts=(".eeg", ".vmrk"),
+    (brainvision.HEADER,),
+    parts=(brainvision.DATA, brainvision.MARKERS),
     read_header=brainvision.read_header,
     write=brainvision.write,
     bids=_ELECTRODES,
@@ -117,7 +120,9 @@ FORMATS = (
     Format("NWB", (".nwb",), None, bids=_ELECTRODES),
     Format("Persyst", (".lay",), parts=(".dat",)),
     Format("Artemis or FIL", (".bin",), vendors.read_bin),
-    Format("BTi", (".pdf",), vendors.read_bti, vendors.is_bti, bids=_MEG),
+    Format(
+        "BTi", (".pdf",), vendors.read_bti, vendors.is_bti, own_option="config_fname", bids=_MEG
+    ),
     Format("CTF", (".ds",), parts=(".meg4", ".res4"), bids=_MEG),
     Format("ITAB", (".raw",), None, bids=_MEG),
     Format("KIT", (".con", ".sqd"), bids=_MEG),
@@ -127,7 +132,7 @@ FORMATS = (
 DERIVATIVE = {"eeg": BRAINVISION, "ieeg": BRAINVISION, "meg": replace(FIF, write=fif.write_bids)}
 
 
-def input_format(path: Path) -> Format:
+def input_format(path: Path, options: Options) -> Format:
     """Return the format of a file or folder that is to be read."""
     name = path.name.lower()
     for format in FORMATS:
@@ -136,13 +141,13 @@ def input_format(path: Path) -> Format:
                 if whole.exists() and _is_of(whole, format):
                     raise ValueError(f"{path} is a part of a recording. Name {whole} instead.")
     for format in FORMATS:
-        if _is_of(path, format):
+        if _is_of(path, format) or format.own_option in options:
             return format
     endings = dict.fromkeys(e for format in FORMATS if format.read for e in format.endings)
-    by_content = " or ".join(format.name for format in FORMATS if format.recognise)
     raise ValueError(
-        f"{path} cannot be read: it is no {by_content} folder, and its name does not end in "
-        f"{', '.join(endings)}. Open it in Python, and pass it to eegcomplete.repair."
+        f"{path} cannot be read: it is no folder of Neuralynx or BTi, and its name does not end in "
+        f"{', '.join(endings)}. If it is BTi's data file, pass --reader config_fname=FILE. "
+        "Otherwise convert it to one of those formats."
     )
 
 

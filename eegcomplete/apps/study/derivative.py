@@ -29,7 +29,7 @@ from .sidecars import each_path, source_uri, with_levels, write_json
 from .source import Source, bids_path
 
 # What Maxwell filtering and coregistration need beside a MEG recording.
-_MEG_FILES = ("*_acq-calibration_meg.dat", "*_acq-crosstalk_meg.fif", "*_headshape.*")
+_MEG_FILES = ("*_acq-calibration_meg.*", "*_acq-crosstalk_meg.*", "*_headshape.*", "*_markers.*")
 PASSED_THROUGH = "It has no channel of a type that is repaired, and was written as it is."
 
 
@@ -70,18 +70,21 @@ def write_recording(
     folder: Path,
 ) -> None:
     """Write the data and its own sidecars into ``folder``, and check what a reader gets back."""
-    events = take_events(raw, source.events, marks_before)
+    metadata = source.sidecars.metadata
+    events, columns = take_events(raw, source.events, metadata("events"), marks_before)
     channels = updated_channels(source.channels, raw, log, source.datatype)
     path, format, units = folder / target.name.basename, DERIVATIVE[source.datatype], None
     if not format.native:
         units, texts = units_of(raw, header, source)
         for row, text in zip(channels, texts, strict=True):
             row["units"] = text
-    tables = {"channels": (source.channels, channels), "events": (source.events, events)}
-    for suffix, (old, new) in tables.items():
+    for suffix, old, new, described in [
+        ("channels", source.channels, channels, metadata("channels")),
+        ("events", source.events, events, columns),
+    ]:
         if new:
             write_table(folder / target.beside(f"{suffix}.tsv").name, new)
-            if described := with_levels(source.sidecars.metadata(suffix), old, new):
+            if described := with_levels(described, old, new):
                 write_json(folder / target.beside(f"{suffix}.json").name, described)
     write_json(path.with_suffix(".json"), _metadata(raw, log, source, target))
     absent = write(
@@ -137,10 +140,10 @@ def _read_with_sidecars(target: Target, draft: Path, events: list[Row]) -> mne.i
             return mne_bids.read_raw_bids(name, verbose="error")
 
 
-def write_shared(source: Source, out: Path, scratch: Path) -> list[Path]:
+def write_shared(raw: mne.io.BaseRaw, source: Source, out: Path, scratch: Path) -> list[Path]:
     """Put in place the files that recordings share, each where the source has it; return them."""
     root = source.root
-    files = spatial_files(source.sidecars, root, source.datatype)
+    files = spatial_files(raw, source.sidecars, bids_path(source.path, root))
     copies = _stimuli(source.events, root)
     if source.datatype == "meg":
         copies += [file for pattern in _MEG_FILES for file in source.path.parent.glob(pattern)]

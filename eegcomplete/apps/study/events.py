@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +14,7 @@ from ...recordings.marks import Role, key, role
 from ..channels import Names
 from ..marks import is_bad, row_channels
 from ..tables import EMPTY, Row, read_table
-from .sidecars import spell_numbers, starting_with
+from .sidecars import delimiters, spell_numbers, starting_with
 
 _TIMES = ("onset", "duration")
 LABELS = ("trial_type", "stim_type", "value")  # the first that holds anything names the events
@@ -25,6 +25,7 @@ _KINDS = (
     "description",
 )  # where converters put a join or a bad mark
 _ROW = "events_tsv_row"  # the key in an annotation's extras that leads back to its row
+_DELIMITERS = "|;,"  # between channels; the comma last, as MNE-BIDS reads "3,10" as a decimal
 _OVERRUN = 1.0  # seconds past the end at which a mark may start: EDF pads its last record
 _SLACK = 1.5  # samples by which a file's mark may differ from its row: formats round onsets
 
@@ -73,10 +74,13 @@ def _plain(description: str) -> str:
     return description.removeprefix("Comment/") if is_mark(description) else description
 
 
-def apply_events(raw: mne.io.BaseRaw, rows: list[Row], repaired: Collection[str] = ()) -> None:
+def apply_events(
+    raw: mne.io.BaseRaw, rows: list[Row], metadata: Mapping[str, Any], repaired: Collection[str]
+) -> None:
     """Add the rows to the data file's annotations. Of a mark that both have, the row counts.
 
     The "channel" column limits bad marks, and the events that are to be ``repaired``.
+    ``metadata`` is what ``events.json`` says of the columns.
     """
     names, length = Names(raw.ch_names), raw.n_times / raw.info["sfreq"]
     asked, entries = {key(text) for text in repaired}, []
@@ -91,7 +95,7 @@ def apply_events(raw: mne.io.BaseRaw, rows: list[Row], repaired: Collection[str]
             )
         if description != EMPTY and onset <= length and onset + duration >= 0:
             limited = is_bad(description) or key(description) in asked
-            channels = row_channels(row, names) if limited else []
+            channels = row_channels(row, names, delimiters(metadata)) if limited else []
             start, stop = max(onset, 0), min(onset + duration, length)
             entry = start + raw.first_time, stop - start, description, channels, {_ROW: number}
             entries.append(entry)
@@ -112,37 +116,53 @@ def apply_events(raw: mne.io.BaseRaw, rows: list[Row], repaired: Collection[str]
         own.append(*columns, extras=extras)
 
 
-def take_events(raw: mne.io.BaseRaw, rows: list[Row], before: mne.Annotations) -> list[Row]:
-    """Return the table that goes with a repaired recording, and undo :func:`apply_events`.
+def take_events(
+    raw: mne.io.BaseRaw, rows: list[Row], metadata: dict[str, Any], before: mne.Annotations
+) -> tuple[list[Row], dict[str, Any]]:
+    """Return the table of a repaired recording with its metadata, and undo :func:`apply_events`.
 
     The source's events stay as they are, and its bad marks follow the repair. The recording is
     left with the data file's own events, and with all joins and bad marks.
     """
     marks, names = raw.annotations, labels(rows)
     then, now = (_by_row(annotations) for annotations in (before, marks))
+    declared = delimiters(metadata).get("channel")
+    free = (text for text in _DELIMITERS if not any(text in name for name in raw.ch_names))
+    between = declared or next(free, _DELIMITERS[0])
     kept, added = [], []
     for number, (row, label) in enumerate(zip(rows, names, strict=True)):
         old, new = then[number], now[number]
         seen = not old or not is_bad(old[0]["description"]) or is_bad(label)
         if list(map(_identity, old)) == list(map(_identity, new)):
+            if not declared and "channel" in row and new and _is_list(new[0]):
+                row = Row(row, channel=between.join(new[0]["ch_names"]))
             kept.append((row, label))
-            added += [] if seen else [_row(mark, raw, {}) for mark in new]
+            added += [] if seen else [_row(mark, raw, {}, between) for mark in new]
         else:
-            added += [_row(mark, raw, row) for mark in new]
+            added += [_row(mark, raw, row, between) for mark in new]
     # MNE-BIDS would append the value to a name whose rows differ in it.
     values = {label: {"value": row["value"]} for row, label in kept if "value" in row}
     for mark in now[None]:
         if not rows or is_mark(mark["description"]):
-            added.append(_row(mark, raw, values.get(mark["description"], {})))
+            added.append(_row(mark, raw, values.get(mark["description"], {}), between))
 
     table = [row for row, _ in kept]
     if added and all(row.get("trial_type", EMPTY) == EMPTY for row in rows):
         # MNE-BIDS drops the events without a trial_type once some have one.
         unnamed = set(names) == {EMPTY}
         table = [Row(row, trial_type="event" if unnamed else label) for row, label in kept]
+    if not declared and any(map(_is_list, marks)):  # else BIDS takes the list for one name
+        column = {"Description": "The channels that the event is about"}
+        column |= metadata.get("channel", {}) | {"Delimiter": between}
+        metadata = metadata | {"channel": column}
     listed = [extras.pop(_ROW, None) is not None for extras in marks.extras]
     marks.delete([i for i in np.flatnonzero(listed) if not is_mark(marks.description[i])])
-    return [starting_with(_TIMES, row) for row in sorted(table + added, key=lambda r: span(r)[0])]
+    ordered = sorted(table + added, key=lambda row: span(row)[0])
+    return [starting_with(_TIMES, row) for row in ordered], metadata
+
+
+def _is_list(mark: dict[str, Any]) -> bool:
+    return len(mark.get("ch_names", ())) > 1
 
 
 def _by_row(annotations: mne.Annotations) -> dict[Any, list[dict[str, Any]]]:
@@ -156,7 +176,7 @@ def _identity(mark: dict[str, Any]) -> tuple[object, ...]:
     return mark["onset"], mark["duration"], mark["description"], tuple(mark.get("ch_names", ()))
 
 
-def _row(mark: dict[str, Any], raw: mne.io.BaseRaw, cells: dict[str, str]) -> Row:
+def _row(mark: dict[str, Any], raw: mne.io.BaseRaw, cells: dict[str, str], between: str) -> Row:
     """Write an annotation over the ``cells`` of the row that it came from."""
     onset = mark["onset"] - raw.first_time
     row = Row(cells, onset=f"{onset:.6f}", duration=f"{mark['duration']:.6f}")
@@ -165,5 +185,5 @@ def _row(mark: dict[str, Any], raw: mne.io.BaseRaw, cells: dict[str, str]) -> Ro
         moved = round((onset - float(cells["onset"])) * raw.info["sfreq"])
         row["sample"] = str(int(row["sample"]) + moved)
     if mark.get("ch_names"):
-        row["channel"] = ", ".join(mark["ch_names"])  # MNE-BIDS reads "3,10" as a decimal
+        row["channel"] = between.join(mark["ch_names"])
     return row

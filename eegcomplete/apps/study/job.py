@@ -20,8 +20,9 @@ from ...recordings.channels import picked
 from ...recordings.finding import Search
 from ...recordings.log import RepairLog
 from ...recordings.model import Model
-from ..channels import set_montage
+from ..channels import default_picks, set_montage
 from ..drafts import draft_of, files_beside, sweep
+from ..formats import brainvision
 from ..report import affords_intervals, write_report
 from . import derivative, session
 from .derivative import Target
@@ -31,6 +32,7 @@ from .source import Reading, Source, inputs
 
 _RECORD = "repair.json"
 _OPTIONAL = ("report.html", "log.h5", "events.tsv", "events.json", "channels.json")
+_EDITABLE = (".tsv", ".json", *brainvision.TEXT_FILES)  # people may shorten these on purpose
 # Warning filters, MNE's log level and Matplotlib belong to the process, which Dask may thread.
 _one_at_a_time = threading.Lock()
 
@@ -104,8 +106,15 @@ class Job:
             return None
 
     def earlier(self) -> tuple[RecordingResult, str] | None:
-        """Return the result of an earlier, complete run, and why it is out of date, if it is."""
+        """Return the result of an earlier run, and why it is out of date, if it is.
+
+        A result that has lost a file, or the end of one, is none.
+        """
         if not (record := self.record()) or not all(map(Path.exists, self.files(record))):
+            return None
+        folder, sizes = self.target.name.directory, record.get("sizes", {})
+        shorter = [folder / name for name in sizes if (folder / name).stat().st_size < sizes[name]]
+        if any(file.suffix not in _EDITABLE for file in shorter):
             return None
         result, then = RecordingResult(**record["result"]), record["sources"]
         runs = [self.path, *(p for p in self.others if p.name in result.learned_from.split(", "))]
@@ -114,6 +123,8 @@ class Job:
         except ValueError:  # reading it will say what is wrong
             return result, "a sidecar"
         changes = [name for name in then | now if then.get(name) != now.get(name)]
+        # An edited sidecar still ends its last line. One that does not may still hold edits.
+        changes += [file.name for file in shorter if not file.read_bytes().endswith(b"\n")]
         if record["settings"] != self.settings:
             changes.append("the settings")
         has_log = self.target.beside("log.h5").exists()
@@ -143,9 +154,18 @@ def _run(job: Job, caught: list[warnings.WarningMessage]) -> RecordingResult:
     source, before = Source.open(job.path, job.reading)
     target.name.mkdir()
     with draft_of(target.beside(_RECORD), overwrite=True) as draft:
-        log, runs, n_people = _repair_into(draft, job, source, before)
-        own = [target.name.directory / path.name for path in files_beside(draft)]
-        written = sorted(own + derivative.write_shared(source, job.out, draft.parent))
+        with source.loaded(draft) as (raw, header):
+            marks = raw.annotations.copy()
+            log, runs, n_people = _repair(raw, before, job)
+            derivative.write_recording(raw, log, marks, source, header, target, draft.parent)
+            if log:
+                log.save(draft.with_name(target.beside("log.h5").name))
+            if log and job.report:
+                page = draft.with_name(target.beside("report.html").name)
+                write_report(page, before, raw, log, job.path.name)
+            sizes = {file.name: file.stat().st_size for file in sorted(files_beside(draft))}
+            shared = derivative.write_shared(raw, source, job.out, draft.parent)
+        written = sorted([*(target.name.directory / name for name in sizes), *shared])
         messages = dict.fromkeys(str(w.message) for w in caught if w.category is RuntimeWarning)
         result = RecordingResult.of(job.name, log, runs, before.info)
         result = replace(result, study_size=n_people, message=" ".join(" ".join(messages).split()))
@@ -156,27 +176,11 @@ def _run(job: Job, caught: list[warnings.WarningMessage]) -> RecordingResult:
             "written": [
                 Path(os.path.relpath(f, target.name.directory)).as_posix() for f in written
             ],
+            "sizes": sizes,
         }
         write_json(draft, record)
         _remove_earlier(job, set(written))
     return result
-
-
-def _repair_into(
-    draft: Path, job: Job, source: Source, before: mne.io.BaseRaw
-) -> tuple[RepairLog | None, list[Path], int]:
-    """Write a recording's own files beside the draft of its record."""
-    folder = draft.parent
-    with source.loaded(draft) as (raw, header):
-        marks = raw.annotations.copy()
-        log, runs, n_people = _repair(raw, before, job)
-        derivative.write_recording(raw, log, marks, source, header, job.target, folder)
-        if log:
-            log.save(folder / job.target.beside("log.h5").name)
-        if log and job.report:
-            page = folder / job.target.beside("report.html").name
-            write_report(page, before, raw, log, job.path.name)
-    return log, runs, n_people
 
 
 def _repair(
@@ -184,44 +188,48 @@ def _repair(
 ) -> tuple[RepairLog | None, list[Path], int]:
     """Repair in place; also return the runs, and the number of people, that were learned from."""
     picks = job.options.get("picks")
-    try:
-        rows = picked(raw.info, picks)
-    except ValueError:
-        if job.path.parent.name != "meg":
-            raise
+    if picks is None:
+        picks = default_picks(raw)
+    if job.path.parent.name == "meg" and _has_none_of(raw, picks):  # such as the empty room's
         warnings.warn(derivative.PASSED_THROUGH, RuntimeWarning, stacklevel=2)
         return None, [], 0
+    rows = picked(raw.info, picks)
     if job.montage and not np.nan_to_num([raw.info["chs"][row]["loc"][:3] for row in rows]).any():
         set_montage(raw, job.montage)
     prior = job.options.get("prior", True)
     options: dict[str, Any] = {"uncertainty": prior and job.report and affords_intervals(raw)}
-    options |= job.options | {"copy": False}
+    options |= job.options | {"picks": picks, "copy": False}
     has_prior = job.others or job.model or (job.study and len(job.people) > 1)
     dead = session.dead_channels(on_disk, picks) if prior and has_prior else set()
+    model, runs, n_people = None, list[Path](), 0
     # The search for faults may find a channel dead that no mark or flat line shows.
-    if not (dead or (prior and Search(detect=options.get("detect", ())).detect == ("all",))):
-        return repair(raw, **options)[1], [], 0
+    if dead or (prior and Search(detect=options.get("detect", ())).detect == ("all",)):
+        model, runs, n_people = _choose_model(raw, on_disk, dead, job, options)
+    return repair(raw, model=model, **options)[1], runs, n_people
+
+
+def _has_none_of(raw: mne.io.BaseRaw, picks: Any) -> bool:
+    """Tell whether all that is picked are types or names that the recording lacks."""
+    present = {*raw.ch_names, *raw.get_channel_types(), "meg", "data", "all"}
+    asked = picks if isinstance(picks, list | tuple) else [picks]
+    return all(isinstance(pick, str) and pick not in present for pick in asked)
+
+
+def _choose_model(
+    raw: mne.io.BaseRaw, on_disk: mne.io.BaseRaw, dead: set[str], job: Job, options: dict[str, Any]
+) -> tuple[Model | None, list[Path], int]:
+    """Return the best model that fits the recording, with the runs and people that it is from."""
     lab, n_people = job.model, 0
     if job.study and not lab:
         lab, n_people = session.study_model(on_disk, job.people, job.reading)
-    # repair refuses a model before it writes anything, so the next source can still be tried.
-    if runs := session.training_runs(on_disk, dead, job.others, job.reading, picks):
-        paths = list(runs)
-        try:
-            model = replace(
-                session.model_of(runs.values(), options), study=lab.study if lab else None
-            )
-            runs.clear()
-            return repair(raw, model=model, **options)[1], paths, n_people
-        except ValueError as error:
-            message = f"The session's other runs were not used: {error}"
-            warnings.warn(message, RuntimeWarning, stacklevel=2)
-    if lab:
-        try:
-            return repair(raw, model=lab, **options)[1], [], n_people
-        except ValueError as error:
-            warnings.warn(f"The model was not used: {error}", RuntimeWarning, stacklevel=2)
-    return repair(raw, **options)[1], [], 0
+    runs = session.training_runs(on_disk, dead, job.others, job.reading, options["picks"])
+    if runs and (model := session.model_of(runs.values(), options)):
+        model = replace(model, study=lab.study if lab else None)
+        if session.fits(model, raw, options, "The session's other runs were not used"):
+            return model, list(runs), n_people
+    if lab and session.fits(lab, raw, options, "The model was not used"):
+        return lab, [], n_people
+    return None, [], 0
 
 
 def _remove_earlier(job: Job, written: set[Path]) -> None:
@@ -230,13 +238,11 @@ def _remove_earlier(job: Job, written: set[Path]) -> None:
     # The record goes first and comes back last, so that it never describes a mixture.
     target.beside(_RECORD).unlink(missing_ok=True)
     own = [*target.data_files(), *map(target.beside, _OPTIONAL)]
-    # Files that recordings share go when their source has gone.
+    # So do positions that the source no longer has, or that others have taken the place of.
     shared = [
         file
         for file in (job.files(record) if record else ())
-        if file.is_relative_to(job.out)
-        and file.stem.endswith(SPATIAL)
-        and not any((job.root / file.relative_to(job.out)).parent.glob(f"{file.stem}.*"))
+        if file.is_relative_to(job.out) and file.stem.endswith(SPATIAL)
     ]
     for file in {*own, *shared} - written:
         file.unlink(missing_ok=True)

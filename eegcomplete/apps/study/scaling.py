@@ -23,7 +23,7 @@ def units_of(raw: mne.io.BaseRaw, header: Header, source: Source) -> tuple[list[
     listed = [Unit(row.get("units", EMPTY).replace(EMPTY, "")) for row in source.channels]
     # A number that the table does not call a voltage must not be rescaled as one.
     other = [bool(unit.text) and not unit.is_voltage for unit in listed]
-    if input_format(source.path) is EEGLAB:  # it states no unit, and MNE assumes microvolts
+    if input_format(source.path, {}) is EEGLAB:  # it states no unit, and MNE assumes microvolts
         assumed = [Unit("", MICROVOLTS.scale) if is_other else MICROVOLTS for is_other in other]
         header = replace(header, units=dict(zip(raw.ch_names, assumed, strict=True)))
     units, texts = [], []

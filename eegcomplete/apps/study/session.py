@@ -14,6 +14,7 @@ import numpy as np
 
 from ... import find_missing, fit
 from ...recordings.channels import sites
+from ...recordings.finding import DETECT, Search, opened, survey
 from ...recordings.model import Model
 from ...recordings.study import fit_study
 from .sidecars import entity
@@ -122,10 +123,34 @@ def _electrodes(raw: mne.io.BaseRaw) -> list[str]:
     return sites(raw.ch_names[row] for row in mne.pick_types(raw.info, eeg=True, exclude=()))
 
 
-def model_of(runs: Iterable[mne.io.BaseRaw], options: Mapping[str, Any]) -> Model:
-    """Fit a model with those of the repair's options that bear on it."""
-    with warnings.catch_warnings(action="ignore"):
-        return fit(list(runs), **{name: options[name] for name in _FIT_OPTIONS if name in options})
+def model_of(runs: Iterable[mne.io.BaseRaw], options: Mapping[str, Any]) -> Model | None:
+    """Fit a model with those of the repair's options that bear on it, or warn why there is none."""
+    asked = {name: options[name] for name in _FIT_OPTIONS if name in options}
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return fit(list(runs), **asked)
+    except ValueError as error:  # they differ in reference, or hold too little
+        message = f"The session's other runs were not used: {error}"
+        warnings.warn(message, RuntimeWarning, stacklevel=2)
+        return None
+
+
+def fits(model: Model, raw: mne.io.BaseRaw, options: Mapping[str, Any], otherwise: str) -> bool:
+    """Tell whether `repair` would take a model for this recording; if not, warn with the reason.
+
+    A repair in place cannot be tried again, so this is asked before it starts.
+    """
+    # A study's model is matched by names alone, and needs no search of the samples.
+    detect = options.get("detect", DETECT) if model.parts else ()
+    search = Search(picks=options["picks"], detect=detect, annotations=options.get("annotations"))
+    samples = opened(raw, search)
+    damage = survey(samples, search)
+    try:
+        model.match(samples, damage)
+    except ValueError as error:
+        warnings.warn(f"{otherwise}: {error}", RuntimeWarning, stacklevel=2)
+        return False
+    return True
 
 
 def dead_channels(raw: mne.io.BaseRaw, picks: Any) -> set[str]:

@@ -121,12 +121,24 @@ def starting_with(columns: Sequence[str], row: Mapping[str, str]) -> Row:
     return Row({**dict.fromkeys(columns, EMPTY), **row})
 
 
+def delimiters(metadata: Mapping[str, Any]) -> dict[str, str]:
+    """Return, by column, what a table's JSON file declares to stand between a cell's values."""
+    return {
+        column: described["Delimiter"]
+        for column, described in metadata.items()
+        if isinstance(described, dict) and isinstance(described.get("Delimiter"), str)
+    }
+
+
 def with_levels(metadata: dict[str, Any], old: list[Row], new: list[Row]) -> dict[str, Any]:
     """Add the values that the repair brought into a table to its columns' "Levels"."""
     updated = dict(metadata)
     for column, described in metadata.items():
         if isinstance(described, dict) and isinstance(levels := described.get("Levels"), dict):
             before, after = ({row.get(column, EMPTY) for row in rows} for rows in (old, new))
+            if between := delimiters(metadata).get(column):
+                # BIDS means a list's values. Its validator looks up the whole cell.
+                after |= {value for cell in after - before for value in cell.split(between)}
             added = dict.fromkeys(sorted(after - before - {EMPTY, *levels}), "Set by eegcomplete")
             updated[column] = described | {"Levels": levels | added}
     return updated

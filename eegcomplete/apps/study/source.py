@@ -163,7 +163,7 @@ class Source:
         and bad marks, and leaves lock files where it reads.
         """
         apply_channels(raw, self.channels)
-        apply_events(raw, self.events, self.reading.repaired)
+        apply_events(raw, self.events, self.sidecars.metadata("events"), self.reading.repaired)
         apply_positions(raw, self.sidecars, self.datatype)
         mains = self.sidecars.metadata(self.datatype).get("PowerLineFrequency")
         if isinstance(mains, int | float):

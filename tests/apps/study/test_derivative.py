@@ -1,6 +1,7 @@
 import errno
 import inspect
 import json
+import os
 import tracemalloc
 from dataclasses import replace
 from datetime import UTC, datetime
@@ -292,3 +293,104 @@ def test_a_large_recording_is_never_held_in_memory(small, monkeypatch, make_raw)
     assert (first.rebuilt, "run-2" in first.learned_from) == ("C3", True)
     assert max(peaks) < long.get_data().nbytes / 2
     assert list(small.out.rglob(".eegcomplete*")) == []
+
+
+def places(raw):
+    return np.array([channel["loc"][:3] for channel in raw.info["chs"]])
+
+
+def test_each_run_keeps_the_positions_of_its_data_file(small, validator_errors):
+    sources = []
+    for run, size in [(1, 0.9), (2, 0.8)]:
+        points = dict(zip(small.raw.ch_names, size * places(small.raw), strict=True))
+        montage = mne.channels.make_dig_montage(points, coord_frame="head")
+        path = small.add(small.raw.copy().set_montage(None), "EEGLAB", fresh=run == 1, run=run)
+        small.raw.copy().set_montage(montage).export(path.fpath, overwrite=True)
+        sources.append(mne.io.read_raw(path.fpath, verbose="error"))
+    assert [each.message for each in small.repair().recordings] == ["", ""]
+    for run, source in enumerate(sources, 1):
+        written = small.result(f"*run-{run}*.vhdr")
+        np.testing.assert_allclose(places(written), places(source), atol=1e-8)
+    assert validator_errors(small.out) == []
+
+
+@pytest.mark.parametrize(("datatype", "kind"), [("eeg", "eeg"), ("ieeg", "ecog")])
+def test_the_positions_of_a_montage_come_and_go_with_it(small, validator_errors, datatype, kind):
+    raw = small.raw.copy().set_montage(None)
+    small.add(raw.set_channel_types(dict.fromkeys(raw.ch_names, kind)), datatype=datatype)
+    small.repair()  # for iEEG, MNE-BIDS has written a table without a position
+    small.repair(montage="10-20", overwrite=True)
+    np.testing.assert_allclose(places(small.result()), places(small.raw), atol=1e-6)
+    assert validator_errors(small.out) == []
+    small.repair(overwrite=True)
+    assert not np.isfinite(places(small.result())).any()
+
+
+def test_kit_keeps_its_marker_coils_and_has_its_meg_repaired(
+    small, make_raw, write_kit, validator_errors
+):
+    path = small.add(with_meg(small.raw, eeg=False), "FIF", "meg")
+    for file in [path.fpath, small.sidecar("channels.tsv"), *small.root.rglob("*scans.tsv")]:
+        file.unlink()
+    counts = np.rint(make_raw(n_channels=32).get_data() * 1e7)
+    counts[3, 500:560] = 0
+    write_kit(path.fpath.with_suffix(".con"), counts, np.zeros((3, 2000)))
+    names = ["sub-01_task-a_acq-pre_markers.mrk", "sub-01_task-a_acq-post_markers.sqd"]
+    for name in names:
+        (path.directory / name).write_text(name)
+    (result,) = small.repair(reader={"stim": None}).recordings
+    assert result.repaired_percent == pytest.approx(100 * 60 / counts.size, rel=0.1)
+    assert [small.one(name).read_text() for name in names] == names
+    assert validator_errors(small.out) == []
+
+
+@pytest.mark.parametrize("ending", ["", ".pdf"])
+def test_a_bti_folder_becomes_fif(small, write_bti, ending):
+    counts = np.rint(small.raw.get_data() * 1e7)
+    write_bti(small.root / f"sub-02/meg/sub-02_task-a_meg{ending}", counts)
+    assert not small.repair(subjects="02").failed
+    np.testing.assert_allclose(small.result("*meg.fif").get_data(), counts * 1e-14, rtol=1e-6)
+
+
+def test_the_dates_of_segments_and_the_filters_reach_the_derivative(small):
+    small.add(small.raw.filter(1, 30), "EDF")
+    small.repair()
+    info = mne.io.read_raw(small.one("*.vhdr")).info
+    assert (info["highpass"], info["lowpass"]) == (1, 30)
+    markers = small.add(small.raw).fpath.with_suffix(".vmrk")
+    with markers.open("a") as file:
+        file.write("Mk1=New Segment,,1,1,0,20200101120000000000\n")
+        file.write("Mk2=New Segment,,1001,1,0,20200101120500250000\n")
+    small.repair(overwrite=True)
+    assert "New Segment,,1001,1,0,20200101120500250000" in small.one("*.vmrk").read_text()
+
+
+@pytest.mark.parametrize("pattern", ["*.eeg", "*_log.h5"])
+def test_a_result_that_was_cut_short_is_made_again(small, pattern):
+    small.repair()
+    size = small.one(pattern).stat().st_size
+    os.truncate(small.one(pattern), size // 2)
+    assert (small.repair().n_reused, small.one(pattern).stat().st_size) == (0, size)
+
+
+def test_a_shorter_table_is_an_edit_unless_it_stops_within_a_line(small):
+    small.repair()
+    table = small.one("*channels.tsv")
+    table.write_bytes(edited := table.read_bytes().replace(b"\tgood", b"\tbad", 1))
+    assert small.repair().n_reused == 1
+    table.write_bytes(edited[:-9])
+    with pytest.warns(RuntimeWarning, match="channels.tsv changed. Ask to overwrite"):
+        small.repair()
+    assert table.read_bytes() == edited[:-9]
+
+
+def test_a_record_without_sizes_still_counts(small):
+    small.repair()
+    record = {key: value for key, value in small.json("*repair.json").items() if key != "sizes"}
+    small.one("*repair.json").write_text(json.dumps(record))
+    assert small.repair().n_reused == 1
+
+
+def test_no_memory_map_ends_in_the_derivative(small, windows):
+    assert not small.repair().failed
+    assert (windows, [*small.out.rglob(".eegcomplete*"), *small.out.rglob("samples")]) == ([], [])

@@ -72,7 +72,7 @@ def test_numbered_channels_can_be_marked_and_left_bad(small, cell, names):
     small.add(raw)
     small.repair(overwrite=True)
     (mark,) = small.result().annotations
-    assert mark["extras"]["channel"].split(", ") == raw.ch_names
+    assert mark["extras"]["channel"].split("|") == raw.ch_names
 
 
 def test_an_event_that_is_to_be_repaired_keeps_its_row_and_its_channels(small):
@@ -130,3 +130,36 @@ def test_a_bad_mark_that_cannot_be_placed_is_named(small, row, message):
     small.write("events.tsv", HEAD, row)
     with pytest.warns(RuntimeWarning, match=message):
         assert small.repair().failed
+
+
+@pytest.mark.parametrize("declared", [None, "+", ","])
+def test_a_list_of_channels_is_read_and_written_with_its_delimiter(
+    small, validator_errors, declared
+):
+    raw = small.raw
+    raw[:, 1500:1700] = 0
+    small.add(raw)
+    cell = (declared or " ").join(["Fz", "C3"])
+    small.write("events.tsv", (*HEAD, "channel"), (1, 1, "BAD_pop", cell), (15.5, 1, "BAD_b", cell))
+    column = {"Description": "Mine", "Levels": {"Fz": "Front"}}
+    column |= {"Delimiter": declared} if declared else {}
+    small.sidecar("events.json").write_text(json.dumps({"channel": column}))
+    small.repair()
+    changed = np.abs(small.result().get_data() - raw.get_data())[:, 100:200].max(axis=1) > 1e-8
+    assert set(np.compress(changed, raw.ch_names)) == {"Fz", "C3"}
+    column = small.json("*events.json")["channel"]
+    assert (column["Description"], column["Delimiter"]) == ("Mine", declared or "|")
+    lists = [set(row["channel"].split(column["Delimiter"])) for row in small.table("*events.tsv")]
+    assert lists == [set(raw.ch_names), {"Fz", "C3"}]
+    assert set(column["Levels"]) >= set(raw.ch_names)
+    if not declared:
+        assert validator_errors(small.out) == []
+
+
+def test_the_delimiter_is_in_no_channels_name(small):
+    raw = small.raw.rename_channels({"Fz": "Fz|front"})
+    raw[:, 1500:1700] = 0
+    small.add(raw)
+    small.repair()
+    (row,) = small.table("*events.tsv")
+    assert row["channel"].split(small.json("*events.json")["channel"]["Delimiter"]) == raw.ch_names

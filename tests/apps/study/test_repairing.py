@@ -1,6 +1,8 @@
+import functools
 import json
 import shutil
 
+import mne
 import numpy as np
 import pandas as pd
 import pytest
@@ -8,6 +10,7 @@ import pytest
 import eegcomplete
 from eegcomplete.apps.cli import main
 from eegcomplete.apps.formats.writing import write
+from eegcomplete.apps.study import job
 from eegcomplete.recordings.study import fit_study
 
 RUN = "sub-01/ses-a/eeg/sub-01_ses-a_task-move_run-0{}_{}"
@@ -228,3 +231,34 @@ def test_a_lab_gives_its_own_model(small, people, tmp_path):
     assert small.repair(subjects="01", model=fit_study(people[1:3])).n_reused == 1
     fit_study(people[2:]).save(path, overwrite=True)
     assert main([*command, str(path)]) == 1
+
+
+def test_runs_in_another_reference_are_named_and_the_positions_serve(small):
+    small.add(small.raw.copy().set_eeg_reference(), run=2)
+    small.raw.info["bads"] = ["C3"]
+    small.add(small.raw, run=1, fresh=False)
+    first, _ = small.repair().recordings
+    assert (first.rebuilt, first.learned_from) == ("C3", "")
+    assert "other runs were not used: The model does not fit" in first.message
+
+
+def test_a_repair_that_fails_halfway_is_not_tried_again_on_what_it_left(root, out, monkeypatch):
+    calls = []
+
+    @functools.wraps(eegcomplete.repair)
+    def failing(raw, **options):
+        calls.append(options["model"])
+        raise ValueError("The solver broke.")
+
+    monkeypatch.setattr(job, "repair", failing)
+    with pytest.warns(RuntimeWarning, match="The solver broke"):
+        repair(root, out)
+    assert [model is None for model in calls] == [False, True]
+
+
+def test_an_empty_room_without_the_picked_type_is_written_as_it_is(small):
+    info = mne.create_info(["MEG 0111", "MEG 0121"], 100, "mag")
+    info["dev_head_t"] = mne.transforms.Transform("meg", "head")
+    small.add(mne.io.RawArray(1e-7 * small.raw.get_data([0, 1]), info), "FIF", "meg")
+    (result,) = small.repair(picks="eeg").recordings
+    assert "written as it is" in result.message

@@ -199,3 +199,28 @@ def test_whatever_a_writer_changes_is_noticed(tmp_path, raw, spoil, message):
     raw.set_annotations(mne.Annotations(1, 0, "go"))
     with pytest.raises(ValueError, match=f"would change {message}"):
         write(raw, tmp_path / "out.vhdr", format=replace(BRAINVISION, write=spoiling))
+
+
+@pytest.mark.parametrize("extension", [*EXPORTS, "fif"])
+def test_a_code_that_a_calibration_left_short_is_written_as_that_code(tmp_path, raw, extension):
+    write(with_trigger(raw, [0.9999999995, 5]), tmp_path / f"out_raw.{extension}")
+    values = read(tmp_path / f"out_raw.{extension}").get_data("STI 014")[0]
+    assert values[[10, 20]] == pytest.approx([1, 5], rel=1e-9)
+
+
+def test_an_average_of_calibrated_triggers_is_written(tmp_path, raw):
+    evoked = mne.EvokedArray(with_trigger(raw, [0.9999999995, 1, 3]).get_data(), raw.info)
+    for calibration in (1.0, 3.3e-5, 0.3):
+        evoked.info["chs"][-1]["cal"] = calibration
+        write(evoked, path := tmp_path / f"{calibration}-ave.fif")
+        assert read(path).data[-1, [10, 20, 30]] == pytest.approx([1, 1, 3], rel=1e-6)
+
+
+def test_a_code_that_find_events_would_read_as_the_one_below_is_refused(tmp_path, raw):
+    def lowering(raw, *rest):
+        lowered = raw.copy().apply_function(lambda x: x * (1 - 6e-8), "STI 014")
+        return BRAINVISION.write(lowered, *rest)
+
+    format = replace(BRAINVISION, write=lowering)
+    with pytest.raises(ValueError, match="change the trigger codes of STI 014"):
+        write(with_trigger(raw, [2]), tmp_path / "out.vhdr", format=format)
