@@ -25,6 +25,9 @@ from .readback import whole_codes
 
 _YEARS = range(1985, 2085)
 _NUMBER, _TEXT = 8, 80  # the characters of a field
+# edfio divides each signal's length by its rate, and wants 12 decimals of the results to agree.
+# Past this many seconds, a float has them only if the rates are whole numbers.
+_EXACT_SECONDS = 2048
 _FEWEST_STEPS = 1000  # over a channel's range; with fewer, the header could not state its limits
 
 
@@ -44,16 +47,17 @@ def _write(
     import edfio
 
     source = header.fields if isinstance(header.fields, Fields) else None
-    size, duration = _record(raw.info["sfreq"], source)
+    size, duration = _record(raw, source)
     padding = -raw.n_times % size
     signals, errors, copied = [], [], {}
     for row, filters in enumerate(header.filters_of(raw.info)):
         name, kind = raw.ch_names[row], raw.get_channel_types([row])[0]
         if not name.isascii():
             raise ValueError(f"the name {name} is not ASCII")
-        if source and _can_copy(raw, name, source, width):
+        if source and _can_copy(raw, name, source, width, duration):
             signal, error = source.channels[name], 0.0
             digital = source.digital(signal)
+            signal = replace(signal, size=round(signal.size * duration / source.duration))
             if signal.size != size:
                 copied[row], error = digital, np.inf
         else:
@@ -89,10 +93,13 @@ def _write(
     return Written(path, np.array(errors))
 
 
-def _record(sfreq: float, source: Fields | None) -> tuple[int, float]:
+def _record(raw: mne.io.BaseRaw, source: Fields | None) -> tuple[int, float]:
     """Return the samples and seconds of a record: the source's, one second, or what fits best."""
+    sfreq = raw.info["sfreq"]
     if source:
-        return round(sfreq * source.duration), source.duration
+        in_seconds = source.duration.is_integer() and float(sfreq).is_integer()
+        if not in_seconds or raw.n_times / sfreq < _EXACT_SECONDS:
+            return round(sfreq * source.duration), source.duration
     if float(sfreq).is_integer():
         return int(sfreq), 1.0
     sizes = np.arange(np.ceil(sfreq / 2), np.ceil(2 * sfreq) + 1)
@@ -112,7 +119,7 @@ def _fits(signal: Signal, digital: np.ndarray, width: int) -> bool:
     return valid and first <= digital.min() and digital.max() <= last
 
 
-def _can_copy(raw: mne.io.BaseRaw, name: str, source: Fields, width: int) -> bool:
+def _can_copy(raw: mne.io.BaseRaw, name: str, source: Fields, width: int, duration: float) -> bool:
     """Tell whether a trigger or a resampled channel is unchanged, and can go back as it was stored.
 
     That keeps its own rate, and the bits of BioSemi's status that MNE does not read.
@@ -122,6 +129,8 @@ def _can_copy(raw: mne.io.BaseRaw, name: str, source: Fields, width: int) -> boo
     if width != source.width and raw.get_channel_types([raw.ch_names.index(name)]) == ["stim"]:
         return False  # MNE calibrates a trigger in EDF, and not in BDF
     signal = source.channels[name]
+    if duration != source.duration and signal.size % source.duration:
+        return False  # it has no whole number of samples in a second
     unchanged = source.checksums[name] == checksum(raw, name)
     return unchanged and _fits(signal, source.digital(signal), width)
 

@@ -291,3 +291,20 @@ def test_coordinates_do_not_outlive_a_new_montage(recorded, command):
     said = command("repair", recorded, out := recorded.with_name("o.vhdr"), "--montage", "10-20")
     assert "the positions" in said
     assert "[Coordinates]" not in out.read_text("utf-8")
+
+
+def test_a_night_in_records_of_half_a_minute_is_written(tmp_path):
+    """Its length over a rate such as 34 / 30 Hz is not exact in floating point."""
+    sizes, rng = {"Fz": 300, "SpO2": 30, "Event": 34}, np.random.default_rng(0)
+    signals = [
+        edfio.EdfSignal(rng.normal(size=size), size / 30, label=name)
+        for name, size in sizes.items()
+    ]
+    content = edfio.Edf(signals, data_record_duration=30).to_bytes()
+    header, record = content[:1024], content[1024:]
+    (source := tmp_path / "in.edf").write_bytes(
+        header[:236] + b"221     " + header[244:] + record * 221
+    )
+    raw, stated = read(source, preload=True)
+    assert write(raw, tmp_path / "out.edf", stated)[-1] == "the own rate of Event (1.13333 Hz)"
+    assert [s.sampling_frequency for s in stored(tmp_path / "out.edf").signals] == [10, 1, 10]
