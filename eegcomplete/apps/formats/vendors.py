@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -48,6 +50,8 @@ def read_nicolet(path: Path, **options: Any) -> mne.io.BaseRaw:
 def read_mff(path: Path, preload: bool | Path, **options: Any) -> Recording:
     """Read continuous data, or one average. ``read_raw`` would lay the segments end to end."""
     if not (path / "categories.xml").exists():
+        with suppress(ImportError):  # MNE 1.10 uses this module without importing it
+            import_module("defusedxml.ElementTree")
         return mne.io.read_raw_egi(path, preload=preload, **options)
     import mffpy
 

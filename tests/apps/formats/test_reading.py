@@ -102,8 +102,11 @@ def test_neuroscan_names_the_option_for_its_sample_size(make_raw, tmp_path, repa
         struct.pack_into("<f8xf", header, 959 + 75 * row, 20.48, 1)
     path = tmp_path / "in.cnt"
     path.write_bytes(header + data.T.tobytes() + struct.pack("<Bii", 2, 0, 0))
-    assert "--reader data_format=int16" in repair(path)
-    out = repair(path, "--reader", "data_format=int16", "--reader", "recompute_n_samples=true")
+    options = ["--reader", "data_format=int16"]
+    if mne.utils.check_version("mne", "1.13"):  # 1.10 warns, and takes 16 bits
+        assert "--reader data_format=int16" in repair(path)
+        options += ["--reader", "recompute_n_samples=true"]
+    out = repair(path, *options)
     assert_array_equal(np.rint(out.get_data() * 1e7), data)
     assert out.get_channel_types() == ["eeg", "eeg", "eeg", "eog"]
 

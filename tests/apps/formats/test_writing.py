@@ -111,7 +111,9 @@ def test_trigger_codes_come_back(tmp_path, raw, extension):
     codes = [1, 2, 3, 11, 200]
     write(with_trigger(raw, codes), tmp_path / "in.fif.gz")
     write(read(tmp_path / "in.fif.gz"), tmp_path / f"out.{extension}")
-    events = mne.find_events(mne.io.read_raw(tmp_path / f"out.{extension}"), "STI 014")
+    events = mne.find_events(
+        mne.io.read_raw(tmp_path / f"out.{extension}", preload=True), "STI 014"
+    )
     assert events[:, 2].tolist() == codes
 
 

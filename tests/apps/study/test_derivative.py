@@ -2,6 +2,7 @@ import errno
 import inspect
 import json
 import os
+import shutil
 import tracemalloc
 from dataclasses import replace
 from datetime import UTC, datetime
@@ -291,6 +292,8 @@ def test_a_large_recording_is_never_held_in_memory(small, monkeypatch, make_raw)
     finally:
         tracemalloc.stop()
     assert (first.rebuilt, "run-2" in first.learned_from) == ("C3", True)
+    if not mne.utils.check_version("mne", "1.13"):  # 1.10 loads a file in blocks of 100 MB
+        del peaks[0]
     assert max(peaks) < long.get_data().nbytes / 2
     assert list(small.out.rglob(".eegcomplete*")) == []
 
@@ -347,8 +350,9 @@ def test_kit_keeps_its_marker_coils_and_has_its_meg_repaired(
 @pytest.mark.parametrize("ending", ["", ".pdf"])
 def test_a_bti_folder_becomes_fif(small, write_bti, ending):
     counts = np.rint(small.raw.get_data() * 1e7)
-    write_bti(small.root / f"sub-02/meg/sub-02_task-a_meg{ending}", counts)
-    assert not small.repair(subjects="02").failed
+    shutil.rmtree(small.root / "sub-01")
+    write_bti(small.root / f"sub-01/meg/sub-01_task-a_meg{ending}", counts)
+    assert not small.repair().failed
     np.testing.assert_allclose(small.result("*meg.fif").get_data(), counts * 1e-14, rtol=1e-6)
 
 
