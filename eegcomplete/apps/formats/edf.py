@@ -59,7 +59,7 @@ class Signal:
     @property
     def filters(self) -> Filters:
         """What a text such as "HP:0.1Hz LP:75Hz N:50Hz" states."""
-        highpass, lowpass, notch = map(self._cutoff, ("HP", "LP", "N(?:otch)?"))
+        highpass, lowpass, notch = map(self._cutoff, ("HP", "LP", "(?:N|Notch|RF)"))
         return Filters(highpass, lowpass or math.inf, notch)
 
     def _cutoff(self, key: str) -> float:

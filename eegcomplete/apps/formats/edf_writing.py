@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import math
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from datetime import datetime, timedelta
 from fractions import Fraction
@@ -25,6 +25,7 @@ from .readback import whole_codes
 
 _YEARS = range(1985, 2085)
 _NUMBER, _TEXT = 8, 80  # the characters of a field
+_LARGEST = 10 ** (_NUMBER - 1) - 1  # that a field holds with a sign
 # edfio divides each signal's length by its rate, and wants 12 decimals of the results to agree.
 # Past this many seconds, a float has them only if the rates are whole numbers.
 _EXACT_SECONDS = 2048
@@ -115,7 +116,9 @@ def _limits(width: int) -> tuple[int, int]:
 def _fits(signal: Signal, digital: np.ndarray, width: int) -> bool:
     """Tell whether a header's ranges are valid in this format, and hold the integers."""
     (first, last), (lowest, highest) = signal.digital, _limits(width)
-    valid = lowest <= first < last <= highest and signal.physical[0] != signal.physical[1]
+    low, high = signal.physical
+    valid = lowest <= first < last <= highest and low != high
+    valid &= all(-_LARGEST <= limit < 10**_NUMBER for limit in (low, high))
     return valid and first <= digital.min() and digital.max() <= last
 
 
@@ -144,6 +147,7 @@ def _quantise(
     harmless = _harmless_error(values, kind)
     if stated and kind != "stim":
         # On the source's own steps, the measured samples keep every bit.
+        stated = _widened(stated, np.rint(_digital(values, stated)))
         digital, step = _digital(values, stated), abs(stated.step) * stated.unit.scale
         error = step * np.abs(digital - np.rint(digital)).max()
         if _fits(stated, np.rint(digital), width) and error <= max(harmless, 1e-3 * step):
@@ -169,16 +173,25 @@ def _digital(values: np.ndarray, signal: Signal) -> np.ndarray:
     return (values / signal.unit.scale - signal.physical[0]) / signal.step + signal.digital[0]
 
 
+def _widened(signal: Signal, digital: np.ndarray) -> Signal:
+    """Extend both ranges by whole steps, to take in a fill beyond a rail or a header's slip."""
+    first, last = signal.digital
+    ends = min(first, int(digital.min())), max(last, int(digital.max()))
+    if ends == signal.digital:
+        return signal
+    low, high = (_rounded(signal.physical[0] + (end - first) * signal.step, round) for end in ends)
+    return replace(signal, digital=ends, physical=(low, high))
+
+
 def _unit_that_fits(unit: Unit, largest: float) -> Unit:
     """Take a larger prefix for a voltage whose limits would have too many digits."""
     if not unit.gives_volts:
         return unit
     larger = [each for each in (MICROVOLTS, MILLIVOLTS, VOLTS) if each.scale > unit.scale]
-    most = 10 ** (_NUMBER - 1) - 1  # a character is left for the sign
-    return next((each for each in (unit, *larger) if largest / each.scale <= most), unit)
+    return next((each for each in (unit, *larger) if largest / each.scale <= _LARGEST), unit)
 
 
-def _rounded(value: float, direction: Any) -> float:
+def _rounded(value: float, direction: Callable[[Fraction], int]) -> float:
     """Round to as many decimals as a field holds, but not to where Python writes an exponent."""
     decimals = max(0, _NUMBER - 1 - len(f"{value:.{_NUMBER}f}".partition(".")[0]))
     if abs(value) < 1e-4:

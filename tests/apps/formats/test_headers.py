@@ -78,12 +78,16 @@ def test_an_inverted_range_and_decimal_commas_are_kept(write_night, command):
     assert_array_equal(*(read(path).inst.get_data([0]) for path in (source, target)))
 
 
-def test_a_fill_beyond_the_range_widens_only_that_signal(write_night):
+@pytest.mark.parametrize(("peak", "keeps_steps"), [(500, True), (9000, False)])
+def test_a_fill_beyond_the_range_widens_only_that_signal(write_night, peak, keeps_steps):
     raw, header = read(source := write_night(), preload=True)
-    raw[0, 100] = 500e-6
+    raw[0, 100] = 1e-6 * peak
     write(raw, target := source.with_name("out.edf"), header)
     first, second, *_ = stored(target).signals
-    assert (first.data[100], first.prefiltering) == (pytest.approx(500, abs=0.02), EEG_FILTERS)
+    assert (first.data[100], first.prefiltering) == (pytest.approx(peak, abs=0.11), EEG_FILTERS)
+    assert (
+        np.array_equal(first.digital[:100], stored(source).signals[0].digital[:100]) == keeps_steps
+    )
     assert second.physical_range == (-409.7, 409.55)
 
 
