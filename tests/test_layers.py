@@ -12,6 +12,19 @@ import eegcomplete
 
 PACKAGE = Path(eegcomplete.__file__).parent
 LAYERS = {"tensor": 1, "signals": 2, "recordings": 3, "datasets": 3, "viz": 4, "apps": 5}
+# The parts of `signals`. Each imports only those before it, and the plain files beside them.
+STAGES = (
+    "model",
+    "scan",
+    "solve",
+    "robust",
+    "learn",
+    "faults",
+    "dead",
+    "lowrank",
+    "pipeline",
+    "online",
+)
 
 
 def imports(path):
@@ -46,6 +59,21 @@ def test_imports_point_down(layer):
         if name[0] == "eegcomplete" and LAYERS.get("".join(name[1:2]), 0) > LAYERS[layer]
     ]
     assert not upward
+
+
+def test_imports_inside_signals_run_one_way():
+    signals = PACKAGE / "signals"
+    assert {path.parent.name for path in signals.glob("*/__init__.py")} < set(STAGES)
+    stage = {name: number for number, name in enumerate(STAGES)}
+    backward = [
+        (path.name, name)
+        for path in signals.rglob("*.py")
+        for name in imports(path)
+        if name.startswith("eegcomplete.signals.")
+        and stage.get(name.split(".")[2], -1)
+        > stage.get(path.relative_to(signals).with_suffix("").parts[0], -1)
+    ]
+    assert not backward
 
 
 @pytest.mark.parametrize("layer", ["tensor", "signals"])

@@ -14,9 +14,8 @@ from tempfile import TemporaryDirectory
 import mne
 import numpy as np
 
-from ..recordings.channels import ELECTRODES, MEG, picked
-from ..recordings.finding import find_missing
-from ..recordings.layout import Layout, Recording
+from ..recordings.channels import picked
+from ..recordings.layout import Recording
 from ..recordings.wording import listing
 from .labels import SEPARATORS, plain, sites
 from .tables import EMPTY, read_table
@@ -73,24 +72,6 @@ class Names:
 
     def __contains__(self, text: str) -> bool:
         return plain(text) in self._by_label
-
-
-def default_picks(inst: Recording) -> str | None:
-    """Return "meg" for MEG whose EEG inputs were left idle, and else the default of `repair`."""
-    types = np.array(inst.get_channel_types())
-    electrodes = np.isin(types, ELECTRODES)
-    if not (electrodes.any() and np.isin(types, MEG).any()):
-        return None
-    # A channel that is zero or moves in steps is never missing, not even where it is said to be.
-    first_sample = np.zeros(Layout.of(inst).shape, bool)
-    first_sample[..., electrodes, 0] = True
-    missing = np.moveaxis(find_missing(inst, missing=first_sample), -2, 0)
-    if any(missing[row].any() and not missing[row].all() for row in np.flatnonzero(electrodes)):
-        return None
-    names = listing(np.array(inst.ch_names)[electrodes].tolist())
-    message = f"No electrode holds a signal ({names}), so the MEG sensors are repaired instead."
-    warnings.warn(message, RuntimeWarning, stacklevel=2)
-    return "meg"
 
 
 def read_montage(text: str) -> mne.channels.DigMontage:

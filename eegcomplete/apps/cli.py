@@ -12,6 +12,8 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from .. import __version__
+from ..signals.causes import DETECT, IN_SAMPLES
+from ..signals.settings import FILLS, METHODS, Settings
 
 # An option that was not typed stays out of the namespace, so its default has one home: the API.
 _UNSET = argparse.SUPPRESS
@@ -261,13 +263,13 @@ def _settings(parser: argparse.ArgumentParser) -> None:
         metavar="TYPE",
         help="the channel types to repair, such as meg eeg (default: the electrodes, or else MEG)",
     )
-    add("--method", type=str.lower, choices=("tucker", "tt"), help="(default: tucker)")
+    add("--method", type=str.lower, choices=METHODS, help=f"(default: {Settings.method})")
     add(
         "--detect",
         nargs="*",
         type=str.lower,
-        choices=("nan", "flat", "rail", "glitch", "all"),
-        help="what to look for; 'all' adds electrode faults (default: nan flat rail)",
+        choices=(*IN_SAMPLES, "all"),
+        help=f"what to look for; 'all' adds electrode faults (default: {' '.join(DETECT)})",
     )
     add(
         "--repair-marked",
@@ -281,18 +283,19 @@ def _settings(parser: argparse.ArgumentParser) -> None:
         "--max-gap",
         type=float,
         metavar="SECONDS",
-        help="the longest loss of most channels to repair (default: 0.1)",
+        help=f"the longest loss of most channels to repair (default: {Settings.max_gap})",
     )
     add(
         "--max-error",
         type=_limit,
         metavar="ERROR",
-        help="leave a fill bad over this expected error; 'none' keeps all (default: 0.9)",
+        help="leave a fill bad over this expected error; 'none' keeps all "
+        f"(default: {Settings.max_error})",
     )
     add(
         "--fill",
         type=str.lower,
-        choices=("mean", "draw"),
-        help="'draw' keeps the power right, for spectra (default: mean)",
+        choices=FILLS,
+        help=f"'draw' keeps the power right, for spectra (default: {Settings.fill})",
     )
     _seed(add)

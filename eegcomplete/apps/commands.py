@@ -12,7 +12,7 @@ import eegcomplete
 
 from ..recordings.files import check_target
 from ..recordings.layout import Recording
-from .channels import Names, default_picks, set_montage
+from .channels import Names, set_montage
 from .drafts import draft_of, files_beside, sweep
 from .formats.reading import loaded, reread
 from .formats.table import output_format
@@ -123,5 +123,3 @@ def _amend(inst: Recording, options: dict[str, Any]) -> None:
         set_montage(inst, options.pop("montage"))
     if "marks" in options:
         add_annotations(inst, options.pop("marks"))
-    if "picks" not in options:
-        options["picks"] = default_picks(inst)

@@ -117,6 +117,10 @@ class Survey:
         """The samples that are missing because they hold one value."""
         return self.caused_by(causes.FLAT, causes.RAIL, causes.PADDING)
 
+    def has_signal(self, n_times: int) -> bool:
+        """Tell whether any channel that takes part has a usable sample."""
+        return bool(self.missing.length.sum() < len(self.rows) * n_times)
+
     def caused_by(self, *names: str) -> Runs:
         """Return the samples that are missing for some causes."""
         return Runs.union(*(self.causes[name] for name in names if name in self.causes))
@@ -251,8 +255,8 @@ def opened(inst: Recording, search: Search, copy: bool = False) -> Samples:
 
 def survey(samples: Samples, search: Search) -> Survey:
     """Gather a recording's damage."""
-    found = _declared(samples, search)
-    bad = np.isin(samples.layout.ch_names, samples.inst.info["bads"])
+    layout, found = samples.layout, _declared(samples, search)
+    bad, picked = np.isin(layout.ch_names, samples.inst.info["bads"]), found.rows
     declared_so_far, everything = found.missing, search.detect == ("all",)
     for rows in found.groups.values():
         if len(rows := rows[~bad[rows]]):
@@ -261,6 +265,14 @@ def survey(samples: Samples, search: Search) -> Survey:
                 found, findings, rows, (*IN_SAMPLES, causes.BURST) if everything else search.detect
             )
     _leave_out(found, samples)
+    unpicked_meg = np.isin(np.delete(layout.ch_types, picked), channels.MEG).any()
+    if search.picks is None and unpicked_meg and not found.has_signal(layout.n_times):
+        found = survey(samples, replace(search, picks="meg"))
+        found.notes.append(
+            f"No electrode holds a signal ({listing(layout.names(picked))}), so the MEG sensors "
+            "are repaired instead."
+        )
+        return found
     found.suspect -= found.missing
     unexplained = covered(found.marks, Role.FLAT, [0]) - found.held.shared()
     given_up = samples.layout.epochs(0, found.rejected)
@@ -403,7 +415,7 @@ def _leave_out(found: Survey, samples: Samples) -> None:
 
 def require_signal(found: Survey, samples: Samples) -> None:
     """Refuse a recording in which no picked sample is usable."""
-    if found.missing.length.sum() == len(found.rows) * samples.layout.n_times:
+    if not found.has_signal(samples.layout.n_times):
         raise ValueError(
             "Everything is missing: no picked channel has a usable sample "
             f"(causes: {listing(found.causes) or 'all channels are zero or move in steps'}). "

@@ -398,15 +398,15 @@ def _first(log: RepairLog, layout: Layout) -> RepairLog:
     """Return the log of the first channels, which ``layout`` describes. No other was filled."""
     count = layout.n_channels
     fits = {}
-    for kind, fit in log.fits.items():
+    for kind, fit in log._fits.items():
         rows = fit.rows[fit.rows < count]
         good = len(rows) - len(log.bads)
-        rank = min(log.fits[kind].data_rank, good)
+        rank = min(log._fits[kind].data_rank, good)
         fits[kind] = replace(fit, rows=rows, data_rank=rank)
     return replace(
         log,
-        layout=layout,
-        fits=fits,
-        rms=None if log.rms is None else log.rms[:count],
+        _layout=layout,
+        _fits=fits,
+        _rms=None if log._rms is None else log._rms[:count],
         suspects=tuple(name for name in log.suspects if name in layout.ch_names),
     )

@@ -10,7 +10,7 @@ import mne
 import numpy as np
 
 from ..signals.runs import Runs, expand
-from . import log_format, wording
+from . import log_format, methods, wording
 from .layout import Layout
 
 
@@ -52,20 +52,12 @@ class RepairLog:
 
     Attributes
     ----------
-    layout : Layout
-        The input's channels, rate and shape.
     settings : dict
         The options of the call.
     causes : dict of str to Runs
         The missing and faulty samples by cause; each has one cause.
-    filled : Runs
-        The samples that were repaired.
-    errors : ndarray, shape (len(filled),)
-        The expected relative error of each filled run.
     left : dict of str to Runs
         The samples that stay bad, by reason.
-    fits : dict of str to Fit
-        The model of each electrode type.
     rebuilt : tuple of str
         The channels that were computed from others throughout.
     bads : tuple of str
@@ -78,63 +70,59 @@ class RepairLog:
         condition, observed them.
     notes : tuple of str
         What the warning said.
-    deviations : ndarray or None
-        The values of `std`, run after run of ``filled``.
-    rms : ndarray or None
-        Each channel's RMS from 1 to 40 Hz, to which ``errors`` are relative.
     estimators : dict of str to Runs
-        The repaired samples by what made them. A log of format 1 has neither this nor ``rms``.
+        The repaired samples by what made them.
     suspects : tuple of str
         The channels that look faulty where they were not marked, and so were not repaired there.
     """
 
-    layout: Layout
+    _layout: Layout
     settings: dict[str, Any]
     causes: dict[str, Runs]
-    filled: Runs
-    errors: np.ndarray
+    _filled: Runs  # the samples that were repaired
+    _errors: np.ndarray  # the expected relative error of each of those runs
     left: dict[str, Runs] = field(default_factory=dict)
-    fits: dict[str, Fit] = field(default_factory=dict)
+    _fits: dict[str, Fit] = field(default_factory=dict)
     rebuilt: tuple[str, ...] = ()
     bads: tuple[str, ...] = ()
     selection: np.ndarray | None = None
     unobserved: np.ndarray = field(default_factory=lambda: np.empty(0))
     notes: tuple[str, ...] = ()
-    deviations: np.ndarray | None = None
-    rms: np.ndarray | None = None
+    _deviations: np.ndarray | None = None  # the values of `std`, run after run
+    _rms: np.ndarray | None = None  # each channel's, from 1 to 40 Hz
     estimators: dict[str, Runs] = field(default_factory=dict)
     suspects: tuple[str, ...] = ()
 
     @property
     def ch_names(self) -> list[str]:
         """The names of all channels."""
-        return list(self.layout.ch_names)
+        return list(self._layout.ch_names)
 
     @property
     def rows(self) -> np.ndarray:
         """The indices of the channels that took part."""
-        return np.sort(np.concatenate([fit.rows for fit in self.fits.values()]))
+        return np.sort(np.concatenate([fit.rows for fit in self._fits.values()]))
 
     @property
-    def unfilled(self) -> Runs:
+    def _unfilled(self) -> Runs:
         """The samples that stay bad, for any reason in `left`."""
         return Runs.union(*self.left.values())
 
     @property
     def repaired(self) -> np.ndarray:
         """The repaired samples, as a boolean array shaped like the input's data."""
-        return self.layout.mask(self.filled)
+        return self._layout.mask(self._filled)
 
     @property
     def unrepaired(self) -> np.ndarray:
         """The samples that stay bad, as a boolean array shaped like the input's data."""
-        return self.layout.mask(self.unfilled)
+        return self._layout.mask(self._unfilled)
 
     @property
     def expected_error(self) -> dict[str, float]:
         """Each repaired channel's expected error over its RMS, from 1 to 40 Hz; 1 is useless."""
-        runs, n_channels = self.filled, self.layout.n_channels
-        squares = np.bincount(runs.channel, runs.length * self.errors**2, n_channels)
+        runs, n_channels = self._filled, self._layout.n_channels
+        squares = np.bincount(runs.channel, runs.length * self._errors**2, n_channels)
         return {
             name: float(np.sqrt(square / count))
             for name, square, count in zip(
@@ -147,15 +135,15 @@ class RepairLog:
     def expected_error_uv(self) -> dict[str, float]:
         """The same errors in microvolts. Blinks or a common mode flatter only the relative ones.
 
-        They are NaN for MEG, and in a log of format 1.
+        They are NaN for MEG, and in a log that holds no RMS.
         """
         scale = dict(zip(self.ch_names, self._microvolts.tolist(), strict=True))
         return {name: error * scale[name] for name, error in self.expected_error.items()}
 
     @property
     def _microvolts(self) -> np.ndarray:
-        magnetic = np.isin(self.layout.ch_types, ("mag", "grad"))
-        return np.where(magnetic, np.nan, np.nan if self.rms is None else 1e6 * self.rms)
+        magnetic = np.isin(self._layout.ch_types, ("mag", "grad"))
+        return np.where(magnetic, np.nan, np.nan if self._rms is None else 1e6 * self._rms)
 
     @property
     def rank(self) -> dict[str, tuple[int, ...]]:
@@ -164,12 +152,12 @@ class RepairLog:
         It is the rank of a low-rank fill, where `estimators` shows one. Otherwise it counts the
         components that stand above the noise, at least one; the fill is not held to it.
         """
-        return {kind: fit.rank for kind, fit in self.fits.items()}
+        return {kind: fit.rank for kind, fit in self._fits.items()}
 
     @property
     def data_rank(self) -> dict[str, int]:
         """The returned data's rank by channel type; one less after a later average reference."""
-        return {kind: fit.data_rank for kind, fit in self.fits.items()}
+        return {kind: fit.data_rank for kind, fit in self._fits.items()}
 
     @property
     def std(self) -> np.ndarray:
@@ -178,23 +166,23 @@ class RepairLog:
         It is 0 for measured samples and NaN for unrepaired ones. A 90% interval reaches 1.645
         times as far to each side. Needs ``repair(..., uncertainty=True)``.
         """
-        return self.layout.unflatten(self.std_between(0, self.layout.n_times))
+        return self._layout.unflatten(self.std_between(0, self._layout.n_times))
 
     def std_between(self, start: int, stop: int) -> np.ndarray:
         """Return `std` from sample ``start`` to ``stop`` of all channels, epochs end to end."""
-        if self.deviations is None:
+        if self._deviations is None:
             raise ValueError("This log holds no uncertainty. Use repair(..., uncertainty=True).")
-        runs, window = self.filled, (self.layout.n_channels, start, stop)
+        runs, window = self._filled, (self._layout.n_channels, start, stop)
         first, last = runs.start.clip(start, stop), runs.stop.clip(start, stop)
         offset = np.cumsum(runs.length) - runs.length + first - runs.start
-        std = np.where(self.unfilled.to_mask(*window), np.nan, 0.0)
-        std[runs.to_mask(*window)] = self.deviations[expand(offset, last - first)]
+        std = np.where(self._unfilled.to_mask(*window), np.nan, 0.0)
+        std[runs.to_mask(*window)] = self._deviations[expand(offset, last - first)]
         return std
 
     def share_by_channel(self) -> dict[str, float]:
         """Return the share of each picked channel's samples that was repaired."""
-        shares = self.filled.count(self.layout.n_channels) / self.layout.n_times
-        return {self.layout.ch_names[row]: float(shares[row]) for row in self.rows}
+        shares = self._filled.count(self._layout.n_channels) / self._layout.n_times
+        return {self._layout.ch_names[row]: float(shares[row]) for row in self.rows}
 
     def share_by_condition(self) -> dict[str, float]:
         """Return the repaired share of the kept epochs' samples, by event name.
@@ -202,11 +190,11 @@ class RepairLog:
         Event names never inform a fill. Unequal shares can still bias a contrast.
         """
         if self.selection is None:
-            raise ValueError(f"Conditions belong to Epochs; this log is of a {self.layout.kind}.")
-        _, epoch, start, stop = self.layout.pieces(self.filled)
-        n_epochs, _, n_times = self.layout.shape
+            raise ValueError(f"Conditions belong to Epochs; this log is of a {self._layout.kind}.")
+        _, epoch, start, stop = self._layout.pieces(self._filled)
+        n_epochs, _, n_times = self._layout.shape
         shares = np.bincount(epoch, stop - start, n_epochs) / (len(self.rows) * n_times)
-        names, shares = np.array(self.layout.conditions)[self.selection], shares[self.selection]
+        names, shares = np.array(self._layout.conditions)[self.selection], shares[self.selection]
         return {str(name): float(shares[names == name].mean()) for name in np.unique(names)}
 
     def share_by_epoch(self, epochs: mne.BaseEpochs, sfreq: float | None = None) -> np.ndarray:
@@ -225,7 +213,7 @@ class RepairLog:
         -------
         shares : ndarray, shape (epochs,)
         """
-        layout = self.layout
+        layout = self._layout
         if layout.kind != "Raw":
             raise ValueError(
                 f"Trials are cut from a Raw, but this log is of {layout.kind}. Use "
@@ -245,7 +233,7 @@ class RepairLog:
                 "Some epochs lie outside the recording of this log. Use the log of the Raw that "
                 "they were cut from."
             )
-        counts = self.filled.count_in(layout.n_channels, start.clip(0), start + length)
+        counts = self._filled.count_in(layout.n_channels, start.clip(0), start + length)
         return counts.sum(0) / (len(self.rows) * length)
 
     def spans(self) -> np.ndarray:
@@ -259,17 +247,17 @@ class RepairLog:
             in ``inst.times``; ``cause``; ``status``, which is "repaired" or the reason why not;
             and ``expected_error`` and ``expected_error_uv`` (NaN if unrepaired).
         """
-        layout = self.layout
+        layout = self._layout
         kinds = [
             (cause, status, layout.pieces(lost & runs))
             for cause, lost in self.causes.items()
-            for status, runs in {"repaired": self.filled, **self.left}.items()
+            for status, runs in {"repaired": self._filled, **self.left}.items()
         ] or [("", "", layout.pieces(Runs()))]
         causes, statuses, pieces = zip(*kinds, strict=True)
         sizes = [len(piece[0]) for piece in pieces]
         channel, epoch, start, stop = np.concatenate(pieces, axis=1)
-        run = self.filled.locate(channel, epoch * layout.shape[-1] + start)
-        error = np.append(self.errors, np.nan)[run]
+        run = self._filled.locate(channel, epoch * layout.shape[-1] + start)
+        error = np.append(self._errors, np.nan)[run]
         table = layout.table(
             (channel, epoch, start, stop),
             cause=np.repeat(causes, sizes),
@@ -284,10 +272,10 @@ class RepairLog:
 
         :func:`repair` adds none itself, since they could renumber ``events_from_annotations``.
         """
-        layout = self.layout
+        layout = self._layout
         if layout.kind != "Raw":
             raise ValueError(f"Annotations describe a Raw. For {layout.kind}, use log.spans().")
-        return layout.annotations({description: self.filled})
+        return layout.annotations({description: self._filled})
 
     def summary(self) -> str:
         """Return a few lines on what was repaired and what stays bad."""
@@ -295,7 +283,7 @@ class RepairLog:
 
     def methods(self) -> str:
         """Return a paragraph for a paper's methods, with this repair's settings and figures."""
-        return wording.methods(self)
+        return methods.paragraph([methods.Account.of(self)])
 
     def save(self, fname: str | os.PathLike, *, overwrite: bool = False) -> None:
         """Write the log as HDF5, for :func:`read_log`. The file appears whole or not at all."""
@@ -325,4 +313,4 @@ def read_log(fname: str | os.PathLike) -> RepairLog:
         The log.
     """
     fields, fits = log_format.read(fname)
-    return RepairLog(**fields, fits={kind: Fit(**fit) for kind, fit in fits.items()})
+    return RepairLog(**fields, _fits={kind: Fit(**fit) for kind, fit in fits.items()})

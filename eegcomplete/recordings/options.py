@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from ..signals.settings import Settings
+from ..signals.settings import FILLS, METHODS, Settings
 
 DEFAULT = Settings()
 _RATES = 1e-4  # relative; files round a rate such as 999.412 Hz in different ways
@@ -22,13 +22,12 @@ class Option:
     takes: str
     valid: Callable[[Any], bool]
     plain: Callable[[Any], Any]
-    choices: tuple = ()
 
     @classmethod
     def among(cls, *choices: Any) -> Option:
         """Return an option that takes one of a few values."""
         takes, plain = " or ".join(map(repr, choices)), type(choices[0])
-        return cls(takes, lambda value: np.isscalar(value) and value in choices, plain, choices)
+        return cls(takes, lambda value: np.isscalar(value) and value in choices, plain)
 
 
 def _is_number(value: Any) -> bool:
@@ -51,8 +50,8 @@ def _seed(state: Any) -> int:
 
 
 OPTIONS = {
-    "method": Option.among("tucker", "tt"),
-    "fill": Option.among("mean", "draw"),
+    "method": Option.among(*METHODS),
+    "fill": Option.among(*FILLS),
     "prior": Option.among(True, False),
     "uncertainty": Option.among(True, False),
     "max_gap": Option(

@@ -21,6 +21,7 @@ from ..signals.settings import Settings
 from ..signals.statistics import SCORED
 from . import channels, options, verdict, wording
 from .baseline import true_baseline
+from .faults import Faults
 from .finding import DETECT, Search, Survey, opened, require_signal, survey
 from .layout import Recording
 from .log import Fit, RepairLog
@@ -77,7 +78,7 @@ def repair(
     picks : str, list or slice, optional
         The channels to repair and learn from, as in MNE but with bad ones included. By default,
         all EEG, ECoG, sEEG and DBS. EOG, ECG, EMG and MEG can be added; MEG is also repaired if
-        there is nothing else. Each type has its own model.
+        no electrode holds a signal. Each type has its own model.
     method : {"tucker", "tt"}
         "tt" fits a tensor train to the gaps by TT-WOPT, which is slower and on ongoing EEG no more
         accurate. Dead channels are rebuilt alike by both.
@@ -191,6 +192,7 @@ def run(
         model=model is not None and (of_run or "study"),
         detect=search.detect,
         annotations=search.annotations,
+        faults=isinstance(search.missing, Faults),
     )
     log = _settle(samples, found, log, baseline is not None)
     mne.utils.logger.info(replace(log, notes=()).summary())
@@ -254,16 +256,16 @@ def _gather(
         fits[kind] = Fit(rows, rank, int(cap.rank), share, fill.history, bool(fill.converged))
     fill = Fill.join(fills)
     return RepairLog(
-        layout=layout,
+        _layout=layout,
         settings={},
         causes=found.causes,
-        filled=fill.runs,
-        errors=np.sqrt(fill.variance) / rms[fill.runs.channel],
+        _filled=fill.runs,
+        _errors=np.sqrt(fill.variance) / rms[fill.runs.channel],
         left={reason: runs for reason, runs in left.items() if runs},
-        fits=fits,
+        _fits=fits,
         rebuilt=layout.names(sorted(rebuilt)),
-        deviations=np.empty(0) if settings.uncertainty and fill.std is None else fill.std,
-        rms=rms,
+        _deviations=np.empty(0) if settings.uncertainty and fill.std is None else fill.std,
+        _rms=rms,
         suspects=layout.names(sorted(set(found.suspects))),
         estimators={str(name): runs for name, runs in fill.estimators.items() if runs},
     )
@@ -272,8 +274,8 @@ def _gather(
 def _settle(samples: Samples, found: Survey, log: RepairLog, had_baseline: bool) -> RepairLog:
     """Leave the recording's bookkeeping true, and complete the log."""
     inst, layout = samples.inst, samples.layout
-    marked = verdict.decide(layout, found, log.unfilled)
-    unobserved, conditions = verdict.unobserved_latencies(layout, found, log.filled)
+    marked = verdict.decide(layout, found, log._unfilled)
+    unobserved, conditions = verdict.unobserved_latencies(layout, found, log._filled)
     notes = verdict.explain(samples, log, marked) + found.notes
     if len(loose := np.unique((found.caused_by(causes.RAIL) & marked.spans).channel)):
         notes.append(
@@ -290,9 +292,12 @@ def _settle(samples: Samples, found: Survey, log: RepairLog, had_baseline: bool)
             f"around them{also}, so do not measure an evoked "
             "response there."
         )
-    if not all(fit.converged for fit in log.fits.values()):
+    if not all(fit.converged for fit in log._fits.values()):
         notes.append("The solver stopped short of its tolerance. Check the fills with validate.")
-    if had_baseline and true_baseline(samples, np.unique(log.filled.channel), log.unfilled) is None:
+    if (
+        had_baseline
+        and true_baseline(samples, np.unique(log._filled.channel), log._unfilled) is None
+    ):
         notes.append(
             "Damaged samples went into the baseline correction, so baseline is now None. "
             f"Call apply_baseline({inst.baseline}) again."
@@ -302,13 +307,13 @@ def _settle(samples: Samples, found: Survey, log: RepairLog, had_baseline: bool)
     lost = np.union1d(found.rejected, marked.dropped)
     log = replace(
         log,
-        fits={kind: _recounted(samples, found, log, kind) for kind in log.fits},
+        _fits={kind: _recounted(samples, found, log, kind) for kind in log._fits},
         bads=layout.names(marked.bads),
         selection=np.setdiff1d(np.arange(layout.shape[0]), lost) if layout.epoch else None,
         unobserved=unobserved,
         notes=tuple(notes),
     )
-    if log.filled:
+    if log._filled:
         line = f"eegcomplete {__version__}: {wording.headline(log)}"
         inst.info["description"] = "\n".join(filter(None, [inst.info["description"], line]))
     return log
@@ -316,7 +321,7 @@ def _settle(samples: Samples, found: Survey, log: RepairLog, had_baseline: bool)
 
 def _recounted(samples: Samples, found: Survey, log: RepairLog, kind: str) -> Fit:
     """Return a fit whose data rank allows for channels that turned bad or were not picked."""
-    layout, fit = samples.layout, log.fits[kind]
+    layout, fit = samples.layout, log._fits[kind]
     good = ~np.isin(layout.ch_names, [*samples.inst.info["bads"], *log.rebuilt])
     good &= np.isin(layout.ch_types, channels.MEG if kind == "meg" else kind)
     good[found.zero + found.stepped] = False

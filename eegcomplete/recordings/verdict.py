@@ -170,9 +170,9 @@ def _advice(reason: str, runs: Runs, samples: Samples, log: RepairLog) -> str:
 def _remedies(runs: Runs, info: mne.Info, log: RepairLog, model: list[str]) -> str:
     """Say what would let channels be rebuilt. Positions need three good channels, a model two."""
     rows = np.unique(runs.channel)
-    usable = log.unfilled.count(info["nchan"]) < log.layout.n_times / 2
+    usable = log._unfilled.count(info["nchan"]) < log._layout.n_times / 2
     usable[np.isin(info.ch_names, log.rebuilt)] = False
-    kin = np.concatenate([fit.rows for fit in log.fits.values() if np.isin(rows, fit.rows).any()])
+    kin = np.concatenate([fit.rows for fit in log._fits.values() if np.isin(rows, fit.rows).any()])
     good, types = kin[usable[kin]], np.array(info.get_channel_types())
     if len(good) < 2:
         return "Too few channels of its type are good and picked to rebuild it; leave it out"
@@ -205,7 +205,7 @@ def unpicked(samples: Samples, found: Survey) -> list[str]:
 def extent(info: mne.Info, log: RepairLog) -> list[str]:
     """Point out a large share of a type's channels, or a whole region, that was rebuilt."""
     rebuilt, notes = np.isin(log.ch_names, log.rebuilt), []
-    for kind, fit in log.fits.items() if log.rebuilt else ():
+    for kind, fit in log._fits.items() if log.rebuilt else ():
         points = (positions(info) if kind == "eeg" else locations(info))[fit.rows]
         count, placed = rebuilt[fit.rows].sum(), np.isfinite(points[:, 0])
         if count > max(_MUCH * len(fit.rows), 1):
@@ -218,7 +218,7 @@ def extent(info: mne.Info, log: RepairLog) -> list[str]:
             around = np.argsort(cdist(points[placed], points[placed]), axis=1)[:, : _AROUND + 1]
             if len(region := np.unique(rows[around[rebuilt[rows[around]].all(1)]])):
                 notes.append(
-                    f"A whole region was rebuilt: {listing(log.layout.names(region))}. Activity "
+                    f"A whole region was rebuilt: {listing(log._layout.names(region))}. Activity "
                     "that only these channels would have shown is lost."
                 )
     return notes

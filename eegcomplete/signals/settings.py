@@ -5,6 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass
 
+METHODS = ("tucker", "tt")
+FILLS = ("mean", "draw")
+
 Progress = Callable[[int, int], None]  # takes the blocks done, and their total
 
 

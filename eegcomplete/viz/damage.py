@@ -48,7 +48,7 @@ def plot_damage(log: RepairLog, *, fig: Figure | None = None, show: bool = True)
     check_log(log)
     layers = _layers(log)
     with drawing(fig, map_height(log.rows, layers), show) as fig:
-        legend(fig, draw_map(fig, log.layout, log.rows, layers, "Lost (%)"))
+        legend(fig, draw_map(fig, log._layout, log.rows, layers, "Lost (%)"))
     return fig
 
 
@@ -102,10 +102,10 @@ def _shown(rows: np.ndarray, layers: Layers) -> np.ndarray:
 
 
 def _layers(log: RepairLog) -> Layers:
-    layout, left = log.layout, log.unfilled
+    layout, left = log._layout, log._unfilled
     starts = np.arange(0, layout.n_times, layout.shape[-1])
     dropped = layout.epochs(0, np.flatnonzero(~kept(log, starts))).on(log.rows)
-    filled = log.filled - dropped
+    filled = log._filled - dropped
     layers = by_cause({name: runs & filled for name, runs in log.causes.items()}, "{}, repaired")
     if dropped:
         layers["dropped epoch"] = dropped - left, FAINT

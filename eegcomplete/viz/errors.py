@@ -70,10 +70,10 @@ def plot_error(
 
 def error_text(log: RepairLog, row: int, error: float) -> str:
     """Return a relative error, and its size in the channel's unit if the log has that."""
-    if log.rms is None or not np.isfinite(log.rms[row]):
+    if log._rms is None or not np.isfinite(log._rms[row]):
         return f"{error:.2f}"
-    name, factor = unit(log.layout, row)
-    return f"{error:.2f} ({rounded(error * factor * log.rms[row], 2)} {name})"
+    name, factor = unit(log._layout, row)
+    return f"{error:.2f} ({rounded(error * factor * log._rms[row], 2)} {name})"
 
 
 def _flattened(log: RepairLog, info: mne.Info | None) -> dict[str, complex]:
@@ -84,7 +84,7 @@ def _flattened(log: RepairLog, info: mne.Info | None) -> dict[str, complex]:
         raise TypeError(f"info must be the recording's info; got {type(info).__name__}.")
     x, y, z = channels.positions(info).T
     points = np.arctan2(np.hypot(x, y), z) / (np.pi / 2) * np.exp(1j * np.arctan2(y, x))
-    wanted = log.layout.names(log.rows)
+    wanted = log._layout.names(log.rows)
     pairs = zip(info["ch_names"], points, strict=True)
     return {name: point for name, point in pairs if name in wanted and np.isfinite(point)}
 

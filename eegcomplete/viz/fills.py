@@ -20,10 +20,10 @@ _WORST = 6
 
 def worst_fills(before: Recording, after: Recording, log: RepairLog) -> Iterator[Figure]:
     """Yield a figure of the spans with the largest expected error, one for each channel."""
-    layout = log.layout
-    row, epoch, first, last = layout.pieces(log.filled)
+    layout = log._layout
+    row, epoch, first, last = layout.pieces(log._filled)
     start, stop = epoch * layout.shape[-1] + np.array([first, last])
-    errors = log.errors[log.filled.locate(row, start)]
+    errors = log._errors[log._filled.locate(row, start)]
     rebuilt = np.isin(layout.ch_names, log.rebuilt)
     order = np.lexsort((start - stop, -errors))
     order = order[(kept(log, start) & ~rebuilt[row])[order]]
@@ -51,7 +51,7 @@ def _figures(
 ) -> Iterator[Figure]:
     old, new = Reader(before, log, "before"), Reader(after, log, "after")
     return grid_figures(
-        log.layout,
+        log._layout,
         panels,
         lambda axes, panel: draw_repair(
             axes, old, new, log, panel.row, panel.window, "Before", notch=True

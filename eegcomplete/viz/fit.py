@@ -31,7 +31,7 @@ def plot_fit(log: RepairLog, *, fig: Figure | None = None, show: bool = True) ->
         A row for each electrode type that was repaired.
     """
     check_log(log)
-    fits = {kind: fit for kind, fit in log.fits.items() if fit.rank}
+    fits = {kind: fit for kind, fit in log._fits.items() if fit.rank}
     with drawing(fig, 2.8 * max(len(fits), 1), show) as fig:
         if not fits:
             return say(fig, "No model was fitted.")

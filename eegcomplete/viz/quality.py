@@ -77,21 +77,21 @@ class Quality:
 
     def __init__(self, before: Recording, after: Recording, log: RepairLog) -> None:
         check_log(log)
-        self.log, self.rows, self.length = log, log.rows, second(log.layout)
+        self.log, self.rows, self.length = log, log.rows, second(log._layout)
         old, self.reader = Reader(before, log, "before"), Reader(after, log, "after")
-        self.starts, names = self._spread(), log.layout.names(self.rows)
+        self.starts, names = self._spread(), log._layout.names(self.rows)
         self.states = np.select(
             [np.isin(names, group) for group in (log.bads, log.suspects, log.rebuilt)],
             ["Still bad", "Suspect", "Rebuilt"],
             _GOOD,
         )
-        readers = {"Before": old, "After": self.reader} if log.filled else {"After": self.reader}
+        readers = {"Before": old, "After": self.reader} if log._filled else {"After": self.reader}
         enough = len(self.starts) and self.length >= SHORTEST
         self.measures = {name: self._measure(one) for name, one in readers.items() if enough}
 
     def plot(self, fig: Figure | None, show: bool = False) -> Figure:
         """Draw the figure of `plot_quality`."""
-        types = np.array(self.log.layout.ch_types)[self.rows]
+        types = np.array(self.log._layout.ch_types)[self.rows]
         kinds = list(dict.fromkeys(types))
         with drawing(fig, 0.4 + 5.2 * len(kinds), show) as fig:
             if not self.measures:
@@ -112,7 +112,7 @@ class Quality:
 
     def suspect_figures(self) -> Iterator[Figure]:
         """Yield a figure of some suspects, each in the second in which it stands out most."""
-        layout, found = self.log.layout, []
+        layout, found = self.log._layout, []
         types, suspect = np.array(layout.ch_types)[self.rows], self.states == "Suspect"
         for member in np.flatnonzero(suspect) if self.measures else ():
             sizes = np.nan_to_num(self.measures["After"].sizes)
@@ -127,14 +127,14 @@ class Quality:
 
     def _spread(self) -> np.ndarray:
         """Return the starts of windows that lie evenly over the epochs that were kept."""
-        epochs, width = self.reader.epochs, self.log.layout.shape[-1]
+        epochs, width = self.reader.epochs, self.log._layout.shape[-1]
         each = width // self.length
         count = len(epochs) * each
         epoch, place = np.divmod(np.linspace(0, count - 1, min(count, _WINDOWS)).astype(int), each)
         return epochs[epoch] * width + place * self.length
 
     def _measure(self, reader: Reader) -> _Measures:
-        sfreq, sizes, spectra = self.log.layout.sfreq, [], []
+        sfreq, sizes, spectra = self.log._layout.sfreq, [], []
         for start in self.starts:
             window = reader.read(self.rows, start, start + self.length)
             sizes.append(np.sqrt(scored_energy(detrended(window), sfreq) / self.length))
@@ -143,10 +143,10 @@ class Quality:
         return _Measures(np.array(sizes), frequencies, usual_power(np.array(spectra)))
 
     def _draw_sizes(self, axes: Axes, members: np.ndarray) -> dict[str, Artist]:
-        layout, states = self.log.layout, self.states[members]
+        layout, states = self.log._layout, self.states[members]
         places, entries = np.arange(len(members)), dict[str, Artist]()
         floor = _FLOOR * np.fmax(median(self.measures["After"].sizes[:, members].ravel()), _FLOOR)
-        repaired = self.log.filled.count(layout.n_channels)[self.rows[members]] > 0
+        repaired = self.log._filled.count(layout.n_channels)[self.rows[members]] > 0
         layers = [("Before", "Before the repair", FAINT, repaired, -0.3)] * bool(repaired.any())
         layers += [("After", name, colour, states == name, 0) for name, colour in _STATES.items()]
         for stage, label, colour, some, shift in layers:
@@ -171,7 +171,7 @@ class Quality:
         return entries
 
     def _draw_spectra(self, axes: Axes, members: np.ndarray, stage: str) -> None:
-        layout, (_, frequencies, power) = self.log.layout, self.measures[stage]
+        layout, (_, frequencies, power) = self.log._layout, self.measures[stage]
         axes.plot(frequencies, power[members].T, color=FAINT, lw=0.4)
         lines = axes.plot(frequencies, median(power[members]), color=MEASURED)
         names = ["Median"]
@@ -181,7 +181,7 @@ class Quality:
         for member, colour in zip(odd, PALETTE, strict=False):
             lines += axes.plot(frequencies, power[member], color=colour, lw=1)
             names.append(literal(layout.ch_names[self.rows[member]]))
-        axes.set_title(f"Spectra {stage.lower()} the repair" if self.log.filled else "Spectra")
+        axes.set_title(f"Spectra {stage.lower()} the repair" if self.log._filled else "Spectra")
         label_spectrum(axes, unit(layout, self.rows[members[0]])[0])
         if stage == "After":
             axes.legend(lines, names, loc="upper left", bbox_to_anchor=(1, 1), fontsize=8)

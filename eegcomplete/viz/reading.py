@@ -34,17 +34,17 @@ def kept(log: RepairLog, starts: np.ndarray) -> np.ndarray:
     """Tell which samples lie in the repaired recording, and not in a dropped epoch."""
     if log.selection is None:
         return np.ones(len(starts), bool)
-    return np.isin(starts // log.layout.shape[-1], log.selection)
+    return np.isin(starts // log._layout.shape[-1], log.selection)
 
 
 def window_starts(log: RepairLog, length: int, most: int = 1000) -> np.ndarray:
     """Return the starts of a bounded number of windows, spread evenly and over the repairs."""
-    width = log.layout.shape[-1]
-    length, runs = min(length, width), log.filled
+    width = log._layout.shape[-1]
+    length, runs = min(length, width), log._filled
     some = np.unique(np.linspace(0, len(runs) - 1, min(most, len(runs))).astype(int))
-    even = np.arange(0, log.layout.n_times, max(length, log.layout.n_times // most))
+    even = np.arange(0, log._layout.n_times, max(length, log._layout.n_times // most))
     middles = np.r_[even + length // 2, (runs.start[some] + runs.stop[some]) // 2]
-    epoch, time = np.divmod(middles.clip(max=log.layout.n_times - 1), width)
+    epoch, time = np.divmod(middles.clip(max=log._layout.n_times - 1), width)
     step = max(length // 4, 1)
     first = (np.round((time - length / 2) / step).astype(int) * step).clip(0, width - length)
     starts = np.unique(epoch * width + first)
@@ -67,7 +67,7 @@ def picked(log: RepairLog, picks: Any) -> np.ndarray:
     names = [picks] if isinstance(picks, str) else list(picks)
     if not names:
         raise ValueError("picks names no channel. Leave it out to see the most repaired ones.")
-    return channels.rows_of(names, log.layout.ch_names, "picks")
+    return channels.rows_of(names, log._layout.ch_names, "picks")
 
 
 class Reader:
@@ -75,7 +75,8 @@ class Reader:
 
     def __init__(self, inst: Recording, log: RepairLog | Faults, role: str) -> None:
         self.samples = Samples(inst if isinstance(inst, mne.io.BaseRaw) else loaded(inst))
-        own, logged = self.samples.layout, log.layout
+        own = self.samples.layout
+        logged = log._layout if isinstance(log, RepairLog) else log.layout
         self.layout, self.line_freq = logged, inst.info["line_freq"]
         self.width = logged.shape[-1]
         self.epochs = np.arange(logged.n_times // self.width)

@@ -73,7 +73,7 @@ def add_to_report(
     if validation is not None:
         figures.append(("Validation by channel", plot_validation(validation, fig=Figure())))
         texts = {"Validation": validation.to_html(), **texts}
-    if log.filled:
+    if log._filled:
         texts["Model"] = _folded("Rank and convergence", plot_fit(log, fig=Figure()))
     report.add_html(wording.html(log), "Summary", tags=_TAGS, section=section)
     for title, fig in figures:
@@ -97,7 +97,7 @@ def _figures(before: Recording, after: Recording, log: RepairLog) -> Iterator[tu
         yield "Worst fills", fig
     for fig in rebuilt_figures(before, after, log):
         yield "Rebuilt channels", fig
-    if log.filled:
+    if log._filled:
         yield "Expected error", plot_error(log, after.info, fig=Figure())
         yield "Spectra of the fills", plot_spectra(after, log, fig=Figure())
 

@@ -54,15 +54,15 @@ def plot_spectra(
         measured second is shown beside the median of the others.
     """
     check_log(log)
-    layout, reader = log.layout, Reader(after, log, "after")
+    layout, reader = log._layout, Reader(after, log, "after")
     length = second(layout)
     starts = window_starts(log, length)
     filled, left = (
         runs.count_in(layout.n_channels, starts, starts + length)
-        for runs in (log.filled, log.unfilled)
+        for runs in (log._filled, log._unfilled)
     )
     filled[left > 0] = -1
-    counts = log.filled.count(layout.n_channels) * (filled > 0).any(1)
+    counts = log._filled.count(layout.n_channels) * (filled > 0).any(1)
     most = np.argsort(-counts, kind="stable")[: min(_PANELS, np.count_nonzero(counts))]
     rows = most if picks is None else picked(log, picks)
     down = max(-(-len(rows) // _ACROSS), 1)
@@ -121,7 +121,7 @@ def _comparisons(
     log: RepairLog, row: int, starts: np.ndarray, filled: np.ndarray
 ) -> list[tuple[str, str, np.ndarray, np.ndarray]]:
     """Return the label, colour, channels and windows of each line in one channel's panel."""
-    own, types = np.array([row]), np.array(log.layout.ch_types)
+    own, types = np.array([row]), np.array(log._layout.ch_types)
     repaired = starts[filled[row] >= max(filled[row].max() / 2, 1)]
     lines = [("Seconds without repairs", MEASURED, own, starts[filled[row] == 0])]
     if len(lines[0][-1]) == 0:

@@ -65,7 +65,7 @@ def plot_traces(
         A row for each channel.
     """
     check_log(log)
-    layout = log.layout
+    layout = log._layout
     old, new = Reader(before, log, "before"), Reader(after, log, "after")
     rows = log.rows if picks is None else picked(log, picks)
     window = best_window(log, rows, start, duration, epoch)
@@ -100,12 +100,12 @@ def draw_repair(
     notch: bool,
 ) -> dict[str, Artist]:
     """Draw one channel before and after, and return what it needs in the legend."""
-    layout, own = log.layout, np.array([row])
+    layout, own = log._layout, np.array([row])
     old, new = (reader.read(own, *window)[0] for reader in (before, after))
     if notch:
         old, new = (without_mains(x, layout.sfreq, after.line_freq) for x in (old, new))
-    filled, left = (runs.take(own).to_mask(1, *window)[0] for runs in (log.filled, log.unfilled))
-    std = np.zeros(len(new)) if log.deviations is None else log.std_between(*window)[row]
+    filled, left = (runs.take(own).to_mask(1, *window)[0] for runs in (log._filled, log._unfilled))
+    std = np.zeros(len(new)) if log._deviations is None else log.std_between(*window)[row]
     times, factor = times_of(layout, window), unit(layout, row)[1]
     return _draw(axes, times, literal(label), old, new, factor * std, filled, left)
 
@@ -118,10 +118,10 @@ def best_window(
     epoch: int | None = None,
 ) -> tuple[int, int] | None:
     """Return the first and last sample to show, which lie within one epoch."""
-    layout, width = log.layout, log.layout.shape[-1]
+    layout, width = log._layout, log._layout.shape[-1]
     if duration is None:
-        brief = not (log.filled.take(rows).length > _BRIEF * layout.sfreq).any()
-        duration = _AROUND_BRIEF if brief and log.filled else _AROUND_LONG
+        brief = not (log._filled.take(rows).length > _BRIEF * layout.sfreq).any()
+        duration = _AROUND_BRIEF if brief and log._filled else _AROUND_LONG
     if not 0 < duration < np.inf:
         raise ValueError(f"duration must be a positive number of seconds; got {duration}.")
     length = min(max(round(duration * layout.sfreq), 2), width)
@@ -150,7 +150,7 @@ def _interest(log: RepairLog, rows: np.ndarray, start: Any, stop: Any) -> np.nda
     start, stop = np.atleast_1d(start, stop)
     filled, left = (
         runs.take(rows).count_in(len(rows), start, stop) / (stop - start)
-        for runs in (log.filled, log.unfilled)
+        for runs in (log._filled, log._unfilled)
     )
     return (filled > 0) + filled * (1 - filled) + 0.1 * (left > 0) * (1 - left)
 

@@ -135,7 +135,7 @@ def test_movement_is_marked_and_not_invented(raw):
     raw[:, 3000:3400] = raw.get_data()[:, 3000:3400] + 10 * noise((32, 400))
     with pytest.warns(RuntimeWarning, match="BAD_unrepaired"):
         repaired, log = repair(raw, detect="all")
-    assert log.layout.mask(log.causes["movement"])[:, 3000:3400].all()
+    assert log._layout.mask(log.causes["movement"])[:, 3000:3400].all()
     assert_array_equal(repaired.get_data(), raw.get_data())
 
 
@@ -185,7 +185,7 @@ def test_bridged_electrodes_and_a_bad_reference_are_named(raw):
         repair(raw, detect="all")
     raw[:] = raw.get_data() + 10 * noise(8000, 1)
     with pytest.warns(RuntimeWarning, match="Bad reference"):
-        assert not repair(raw, detect="all")[1].filled
+        assert not repair(raw, detect="all")[1]._filled
 
 
 def test_faults_can_be_reviewed_and_given_back(raw):

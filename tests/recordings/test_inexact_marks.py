@@ -363,17 +363,17 @@ def test_the_advice_for_a_long_gap_solves_it(raw):
     raw[:, 500:600] = np.nan
     with pytest.warns(RuntimeWarning, match="raise max_gap and set max_error=None"):
         repair(raw)
-    assert not repair(raw, max_gap=1, max_error=None)[1].unfilled
+    assert not repair(raw, max_gap=1, max_error=None)[1]._unfilled
 
 
 def test_a_mark_that_ends_just_outside_a_learned_window_spoils_no_model(prepared):
     case = Case(prepared["low-passed"])
     case.marked[:] = False
     case.marked[case.row, 2800:3200] = True
-    exact = case.run(), case.log.errors.max()
+    exact = case.run(), case.log._errors.max()
     case.data[case.row, 2797:3203] += 4 * SIZE + 2 * noise(406)
     assert case.run() < 1.3 * exact[0]
-    assert case.log.errors.max() < 1.3 * exact[1]
+    assert case.log._errors.max() < 1.3 * exact[1]
 
 
 def test_packets_in_strong_mains_fail_no_long_fill(plain):

@@ -1,5 +1,7 @@
 """`interpolate_bads` and `interpolate_to`."""
 
+import logging
+
 import mne
 import numpy as np
 import pytest
@@ -157,3 +159,23 @@ def test_the_cap_places_a_recording_without_positions(raw):
         assert len(interpolate_to(unnamed, "biosemi16")[0].info["bads"]) == 16
     with pytest.raises(TypeError, match="sensors"):
         interpolate_to(raw, log.rebuilt)
+
+
+def test_interpolate_to_takes_the_arguments_of_mne_and_keeps_other_channels_in_place(
+    raw, with_channels
+):
+    first = with_channels(raw.copy().pick([0]), EOG=("eog", raw.get_data()[0])).pick(["EOG"])
+    mixed = with_channels(
+        first.add_channels([raw], force_update_info=True), STI=("stim", 0 * raw.times)
+    )
+    cap = mne.channels.make_standard_montage("biosemi32")
+    mapped, _ = interpolate_to(mixed, cap, "auto", "spline", "fast", 0.1)
+    assert mapped.ch_names == ["EOG", *cap.ch_names, "STI"]
+
+
+def test_no_verbose_leaves_the_log_level(raw, capsys):
+    raw.info["bads"] = ["Cz"]
+    with mne.use_log_level("ERROR"):
+        interpolate_bads(raw, verbose=None)
+        assert mne.utils.logger.level == logging.ERROR
+    assert not capsys.readouterr().out

@@ -69,8 +69,9 @@ def test_annotations_mark_the_repaired_samples(raw, date):
 def test_words_hold_the_real_figures(case):
     _, log = case
     share = f"{100 * log.repaired.mean():.3g}%"
-    for text in (str(log), repr(log), log.methods(), log._repr_html_()):
+    for text in (str(log), repr(log), log._repr_html_()):
         assert share in text
+    assert f"{100 * log.repaired.mean():.2g}%" in log.methods()
     assert ODD in str(log)
     assert f"{max(log.expected_error.values()):.2f}" in log.methods()
     assert "<b>" not in log._repr_html_()
@@ -81,7 +82,7 @@ def test_a_log_of_nothing(raw, tmp_path):
     repair(raw)[1].save(tmp_path / "log.h5")
     log = read_log(tmp_path / "log.h5")
     assert (len(log.spans()), len(log.to_annotations())) == (0, 0)
-    assert "none were found" in log.methods()
+    assert "No missing samples or faults were found" in log.methods()
 
 
 def test_round_trip(case, tmp_path):
@@ -89,10 +90,10 @@ def test_round_trip(case, tmp_path):
     log.save(tmp_path / "log.h5")
     for again in (read_log(tmp_path / "log.h5"), pickle.loads(pickle.dumps(log))):
         assert (str(again), again.methods()) == (str(log), log.methods())
-        assert (again.layout, again.settings) == (log.layout, log.settings)
-        assert (again.causes, again.left, again.filled) == (log.causes, log.left, log.filled)
+        assert (again._layout, again.settings) == (log._layout, log.settings)
+        assert (again.causes, again.left, again._filled) == (log.causes, log.left, log._filled)
         assert_array_equal(again.std, log.std)
-        assert_array_equal(again.fits["eeg"].history, log.fits["eeg"].history)
+        assert_array_equal(again._fits["eeg"].history, log._fits["eeg"].history)
 
 
 def test_nothing_is_overwritten_unasked_or_left_half_written(case, tmp_path):

@@ -16,6 +16,8 @@ ORIGIN = (0, 0, 0.04)
 
 @pytest.fixture(scope="module")
 def meg():
+    if not hasattr(mne.channels, "read_meg_canonical_info"):
+        pytest.skip("this MNE has no description of a helmet")
     rng, info = np.random.default_rng(0), mne.channels.read_meg_canonical_info("neuromag")
     own = mne.create_info(info.ch_names, 100, info.get_channel_types())
     for channel, known in zip(own["chs"], info["chs"], strict=True):
@@ -91,3 +93,24 @@ def test_another_run_teaches_a_sensor_without_a_position(meg):
     raw.info["chs"][7]["loc"][:], raw.info["bads"] = np.nan, [name]
     repaired = repair(raw, model=fit(meg.copy().crop(0, 10)))[0]
     assert miss(repaired, raw, [name]) < 0.6
+
+
+@pytest.mark.parametrize("level", [0, 1e-3])
+def test_meg_is_repaired_where_the_eeg_inputs_were_left_idle(meg, raw, level):
+    raw[:] = level
+    raw.add_channels([meg.copy().pick(range(30))], force_update_info=True)
+    raw.info["bads"] = [meg.ch_names[7]]
+    with pytest.warns(RuntimeWarning, match="No electrode holds a signal"):
+        assert repair(raw)[1].rebuilt == (meg.ch_names[7],)
+
+
+@pytest.mark.filterwarnings("ignore:Not repaired")
+def test_the_error_of_half_a_second_counts_the_mains_that_no_filter_could_remove(meg):
+    clean = meg.copy().pick("grad").crop(0, 2).resample(400).crop(1, 1.5)
+    gains = 5 * np.random.default_rng(0).normal(size=(len(clean.ch_names), 1))
+    clean[:] = clean.get_data() + clean.get_data().std() * gains * np.sin(120 * np.pi * clean.times)
+    raw = clean.copy()
+    raw.info["bads"] = dead = clean.ch_names[::12]
+    repaired, log = repair(raw, max_error=None)
+    stated = [log.expected_error[name] for name in dead]
+    assert np.median(miss(repaired, clean, dead) / stated) < 1.5

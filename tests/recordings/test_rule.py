@@ -64,7 +64,7 @@ def test_the_rule(make_raw, seed):
     assert all(0 <= error <= 0.9 for error in log.expected_error.values())
 
     is_bad = np.isin(inst.ch_names, repaired.info["bads"])
-    assert log.layout.flatten(log.unrepaired)[is_bad].any(axis=1).all()
+    assert log._layout.flatten(log.unrepaired)[is_bad].any(axis=1).all()
     kept = slice(None) if log.selection is None else log.selection
     if isinstance(inst, mne.BaseEpochs):
         assert_array_equal(kept, np.flatnonzero(~log.unrepaired[:, ~is_bad].any(axis=(1, 2))))
@@ -79,5 +79,5 @@ def test_the_rule(make_raw, seed):
     after = repaired.get_data()
     assert np.isfinite(after).all()
     untouched = (~missing | (log.unrepaired & np.isfinite(before) & (before != 0)))[kept]
-    untouched &= ~log.layout.mask(log.causes.get("dropout", Runs()))[kept]
+    untouched &= ~log._layout.mask(log.causes.get("dropout", Runs()))[kept]
     assert_array_equal(after[untouched], before[kept][untouched])

@@ -24,7 +24,7 @@ def with_settings(log, **settings):
 
 def test_the_default_claims_no_rank_and_uses_no_labels(log):
     said = log.methods()
-    assert "samples marked beforehand (0.312%)" in said
+    assert "samples marked beforehand (0.31%)" in said
     assert "came from conditioning on the measured samples" in said
     assert not any(word in said for word in ("rank", "Tucker", "given", "automatically"))
     assert f"{log.rank['eeg']} above the noise" in str(log)
@@ -38,48 +38,50 @@ def test_a_tensor_train_is_named_only_where_it_made_a_fill(raw):
     raw[2, 300:400] = np.nan
     log = repair(raw, method="tt")[1]
     assert f"TT-ranks {log.rank['eeg'][1:3]}, chosen on held-out samples" in log.methods()
-    assert "Of the estimates, 95.2% came from fixed weighted sums" in log.methods()
-    stopped = replace(log, fits={"eeg": replace(log.fits["eeg"], converged=False)})
+    assert "Of the estimates, 95% came from fixed weighted sums" in log.methods()
+    stopped = replace(log, _fits={"eeg": replace(log._fits["eeg"], converged=False)})
     assert "before it had converged" in stopped.methods()
 
 
 def test_detection_and_outside_models_are_declared(log):
-    found = replace(with_settings(log, detect=("all",)), causes={"pop": log.filled})
-    assert "found automatically, from the residuals" in found.methods()
+    found = replace(with_settings(log, detect=("all",)), causes={"pop": log._filled})
+    assert "found automatically, by comparing" in found.methods()
     assert "electrode pops" in found.methods()
-    assert "fitted to other data" in with_settings(log, model=True).methods()
-    assert "a study's recordings" in with_settings(log, model="study").methods()
+    assert "fitted to other runs" in with_settings(log, model=True).methods()
+    studied = with_settings(log, model="study")
+    assert "other people" not in studied.methods()  # they inform rebuilt channels alone
+    assert "other people" in replace(studied, rebuilt=("Cz",)).methods()
+    assert "listed for review" in with_settings(log, faults=True).methods()
 
 
 def test_the_summary_lists_faults_apart_from_what_was_missing(log):
     causes = {"given": Runs.of(2, 300, 340), "pop": Runs.of(2, 340, 400)}
     lines = [line.split() for line in str(replace(log, causes=causes)).splitlines()]
     assert lines[1:3] == [["Missing:", "marked", "0.125%"], ["Faults:", "pop", "0.188%"]]
-    assert "Missing" not in str(replace(log, causes={"pop": log.filled}))
+    assert "Missing" not in str(replace(log, causes={"pop": log._filled}))
     assert "Faults" not in str(log)
 
 
 def test_names_of_a_later_release_are_passed_on(log):
-    later = replace(log, causes={"hum": log.filled}, estimators={"oracle": log.filled})
+    later = replace(log, causes={"hum": log._filled}, estimators={"oracle": log._filled})
     assert "hum (" in later.methods()
     assert "oracle" in later.methods()
 
 
 def test_what_stays_bad_is_said(log):
-    lost = replace(log, filled=Runs(), errors=np.empty(0), estimators={}, left={"x": log.filled})
+    lost = replace(log, _filled=Runs(), _errors=np.empty(0), estimators={}, left={"x": log._filled})
     assert "could not be estimated" in lost.methods()
     assert "replaced" not in lost.methods()
 
 
 def test_meg_has_no_microvolts(log):
-    magnetic = replace(log, layout=replace(log.layout, ch_types=("mag",) * 16))
-    assert "µV" in log.methods()
+    magnetic = replace(log, _layout=replace(log._layout, ch_types=("mag",) * 16))
+    assert "µV" in str(log)
     assert "µV" not in magnetic.methods() + str(magnetic)
 
 
 def test_a_log_of_format_1_has_true_words():
-    log = read_log(Path(__file__).with_name("released") / "log.h5")
-    assert "88.6% came from fixed weighted sums" in log.methods()
-    assert "11.4% came from conditioning" in log.methods()
+    log = read_log(Path(__file__).with_name("released") / "format1" / "log.h5")
+    assert "89% came from fixed weighted sums" in log.methods()
+    assert "11% came from conditioning" in log.methods()
     assert "nan µV" not in log.methods() + str(log)
-    assert "tensor train" in with_settings(log, method="tt").methods()

@@ -46,9 +46,9 @@ def test_the_map_greys_a_dropped_epoch(repaired_epochs):
 
 def test_one_sample_shows_in_a_week(repaired):
     log = repaired[2]
-    layout = replace(log.layout, shape=(8, 7 * 86400 * 100))
+    layout = replace(log._layout, shape=(8, 7 * 86400 * 100))
     one = Runs.of(3, 10**7, 10**7 + 1)
-    log = replace(log, layout=layout, causes={"nan": one}, filled=one, left={})
+    log = replace(log, _layout=layout, causes={"nan": one}, _filled=one, left={})
     axes = viz.plot_damage(log, fig=Figure()).axes[0]
     assert np.count_nonzero(axes.images[0].get_array().min(2) < 0.8) == 1
     assert axes.get_xlabel() == "Time (h)"
@@ -148,8 +148,8 @@ def test_spectra_tell_repaired_seconds_from_measured_ones(repaired, name):
 
 
 def test_the_fit_shows_the_log_s_components_and_history(repaired):
-    fit = repaired[2].fits["eeg"]
-    log = replace(repaired[2], fits={"eeg": replace(fit, history=np.r_[1, 0.1], converged=False)})
+    fit = repaired[2]._fits["eeg"]
+    log = replace(repaired[2], _fits={"eeg": replace(fit, history=np.r_[1, 0.1], converged=False)})
     rank, history = viz.plot_fit(log, fig=Figure()).axes
     np.testing.assert_allclose(rank.lines[0].get_ydata(), fit.component_power)
     assert line(history, UNREPAIRED)[1].tolist() == [1, 0.1]
@@ -169,7 +169,7 @@ def test_a_long_file_is_read_only_in_windows(repaired, tmp_path, monkeypatch):
     _, after, log = repaired
     mne.io.RawArray(np.tile(after.get_data(), 90), after.info).save(tmp_path / "long_raw.fif")
     lazy = mne.io.read_raw(tmp_path / "long_raw.fif")
-    log = replace(log, layout=replace(log.layout, shape=(8, lazy.n_times)))
+    log = replace(log, _layout=replace(log._layout, shape=(8, lazy.n_times)))
     sizes, read = [], Samples.read
     monkeypatch.setattr(
         Samples, "read", lambda self, rows, a, b: sizes.append(b - a) or read(self, rows, a, b)
@@ -183,12 +183,12 @@ def test_a_long_file_is_read_only_in_windows(repaired, tmp_path, monkeypatch):
 def test_a_map_of_many_channels_shows_the_damaged_ones(repaired):
     log = repaired[2]
     names = tuple(f"E{number}" for number in range(300))
-    layout = replace(log.layout, ch_names=names, ch_types=("eeg",) * 300, shape=(300, 2000))
-    causes = {f"cause {row}": Runs.of(row, 0, 10) for row in range(280, 290)}
-    fits = {"eeg": replace(log.fits["eeg"], rows=np.arange(300))}
+    layout = replace(log._layout, ch_names=names, ch_types=("eeg",) * 300, shape=(300, 2000))
+    causes = {f"cause {row}": Runs.of(row, 0, 10) for row in range(280, 295)}
+    fits = {"eeg": replace(log._fits["eeg"], rows=np.arange(300))}
     filled = Runs.union(*causes.values())
-    log = replace(log, layout=layout, fits=fits, causes=causes, filled=filled, left={})
+    log = replace(log, _layout=layout, _fits=fits, causes=causes, _filled=filled, left={})
     fig = viz.plot_damage(log, fig=Figure())
-    assert tuple(text.get_text() for text in fig.axes[0].get_yticklabels()) == names[280:290]
+    assert tuple(text.get_text() for text in fig.axes[0].get_yticklabels()) == names[280:295]
     assert (fig.axes[0].images[0].get_array()[:, 0].min(1) < 0.5).all()
     assert "other, repaired" in labels(fig)

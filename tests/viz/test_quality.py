@@ -37,11 +37,11 @@ def test_figures_are_in_the_unit_of_each_sensor(intact, kind, size, unit):
     span = Runs.of(0, 100, 300)
     log = replace(
         log,
-        layout=replace(log.layout, ch_types=(kind,) * 8),
+        _layout=replace(log._layout, ch_types=(kind,) * 8),
         causes={"given": span},
-        filled=span,
-        errors=np.array([0.5]),
-        rms=np.full(8, 30 * size),
+        _filled=span,
+        _errors=np.array([0.5]),
+        _rms=np.full(8, 30 * size),
     )
     sizes, _, spectra = viz.plot_quality(raw, raw, log, fig=Figure()).axes
     np.testing.assert_allclose(drawn(sizes, MEASURED)[1], 30, rtol=0.02)
@@ -78,10 +78,10 @@ def test_flat_and_empty_channels_do_not_set_the_scale(intact):
 def test_the_worst_fills_come_first_and_each_rebuilt_channel_is_shown(intact):
     raw, log = intact
     spans = Runs.of([0, 0, 1], [100, 1500, 800], [150, 1550, 850])
-    filled = spans | log.layout.whole([2, 3])
+    filled = spans | log._layout.whole([2, 3])
     errors = np.array([0.3, 0.4, 0.6, 0.8, 0.2])
     names = raw.ch_names
-    log = replace(log, causes={"pop": filled}, filled=filled, errors=errors, rebuilt=names[2:4])
+    log = replace(log, causes={"pop": filled}, _filled=filled, _errors=errors, rebuilt=names[2:4])
     (fig,) = worst_fills(raw, raw, log)
     assert [axes.get_title("left").split(" (")[0] for axes in fig.axes] == [
         f"{names[1]}: pop, expected error 0.60",

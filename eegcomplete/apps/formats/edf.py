@@ -22,6 +22,7 @@ import numpy as np
 from ...recordings.channels import ELECTRODES
 from ...recordings.finding import find_missing
 from ...recordings.wording import counted
+from ...signals.causes import IN_SAMPLES
 from .header import MICROVOLTS, MILLIVOLTS, Filters, Header, Options, Unit
 
 _NOTES = ("EDF Annotations", "BDF Annotations")
@@ -291,7 +292,7 @@ def _keep_holds(raw: mne.io.BaseRaw, fields: Fields, rates: Mapping[str, float])
     for rate, names in slower.items():
         data = np.array([fields.values(fields.channels[name]) for name in names])
         native = mne.io.RawArray(data, mne.create_info(names, rate, "eeg"), verbose="warning")
-        damage = find_missing(native, detect=("flat", "rail", "glitch"))
+        damage = find_missing(native, detect=IN_SAMPLES)
         for name, values, held in zip(names, data, damage, strict=True):
             if (upsampled := _upsampled(values, held, raw.n_times)) is not None:
                 raw[raw.ch_names.index(name), :] = upsampled

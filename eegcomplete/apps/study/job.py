@@ -20,7 +20,7 @@ from ...recordings.channels import picked
 from ...recordings.finding import Search
 from ...recordings.log import RepairLog
 from ...recordings.model import Model
-from ..channels import default_picks, set_montage
+from ..channels import set_montage
 from ..drafts import draft_of, files_beside, sweep
 from ..formats import brainvision
 from ..report import affords_intervals, write_report
@@ -188,8 +188,6 @@ def _repair(
 ) -> tuple[RepairLog | None, list[Path], int]:
     """Repair in place; also return the runs, and the number of people, that were learned from."""
     picks = job.options.get("picks")
-    if picks is None:
-        picks = default_picks(raw)
     if job.path.parent.name == "meg" and _has_none_of(raw, picks):  # such as the empty room's
         warnings.warn(derivative.PASSED_THROUGH, RuntimeWarning, stacklevel=2)
         return None, [], 0

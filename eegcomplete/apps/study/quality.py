@@ -6,11 +6,12 @@ from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from numbers import Real
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from ...recordings.log import RepairLog, read_log
+from ...recordings.methods import Account
 from ...signals.runs import Runs
 from ..tables import EMPTY, Row
 from .events import is_mark, labels, read_events, span
@@ -65,7 +66,7 @@ class Review:
     channels: dict[str, Channel | None] = field(default_factory=dict)
     tally: Tally = field(default_factory=lambda: Tally(0, 0, 0))
     conditions: dict[str, tuple[int, Tally]] = field(default_factory=dict)  # with their trials
-    settings: dict[str, Any] = field(default_factory=dict)
+    account: Account | None = None
 
 
 def checked_limits(limits: Mapping[str, float | None]) -> Limits:
@@ -96,16 +97,16 @@ def review(job: Job, result: RecordingResult, limits: Limits) -> Review:
         for name, limit in limits.items()
         if limit is not None and (value := getattr(result, name)) is not None and value > limit
     ]
-    whole = _tally(log, log.unfilled, np.array([0]), np.array([log.layout.n_times]))
+    whole = _tally(log, log._unfilled, np.array([0]), np.array([log._layout.n_times]))
     result = replace(result, flagged="; ".join(flags))
-    return Review(result, _channels(log), whole, conditions, log.settings)
+    return Review(result, _channels(log), whole, conditions, Account.of(log))
 
 
 def _channels(log: RepairLog) -> dict[str, Channel | None]:
-    layout, errors = log.layout, log.expected_error
+    layout, errors = log._layout, log.expected_error
     repaired, left, *causes = (
         runs.count(layout.n_channels) / layout.sfreq
-        for runs in (log.filled, log.unfilled, *log.causes.values())
+        for runs in (log._filled, log._unfilled, *log.causes.values())
     )
     channels: dict[str, Channel | None] = {}
     for row, name in zip(log.rows, layout.names(log.rows), strict=True):
@@ -124,7 +125,7 @@ def _channels(log: RepairLog) -> dict[str, Channel | None]:
 
 def _conditions(log: RepairLog, events: list[Row]) -> dict[str, tuple[int, Tally]]:
     """Return the number of each event's trials, and the tally of their samples."""
-    trials, layout, unfilled = defaultdict(list), log.layout, log.unfilled
+    trials, layout, unfilled = defaultdict(list), log._layout, log._unfilled
     for row, label in zip(events, labels(events), strict=True):
         onset, duration = span(row)
         # A marker of a sample or so has no duration that a trial could have.
@@ -141,6 +142,6 @@ def _conditions(log: RepairLog, events: list[Row]) -> dict[str, tuple[int, Tally
 
 
 def _tally(log: RepairLog, unfilled: Runs, start: np.ndarray, stop: np.ndarray) -> Tally:
-    lost = (runs.count_in(log.layout.n_channels, start, stop) for runs in (log.filled, unfilled))
+    lost = (runs.count_in(log._layout.n_channels, start, stop) for runs in (log._filled, unfilled))
     samples = [len(log.rows) * (stop - start).sum(), *map(np.sum, lost)]
-    return Tally(*(float(count / log.layout.sfreq) for count in samples))
+    return Tally(*(float(count / log._layout.sfreq) for count in samples))

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 from ... import repair
 from ...recordings.model import Model, read_model
-from ...recordings.options import checked
+from ...recordings.options import OPTIONS, checked
 from ...recordings.repairing import check_model
 from ...recordings.wording import counted
 from ..channels import read_montage
@@ -146,9 +146,7 @@ def _check(options: dict[str, Any], n_jobs: int, scheduler: Any) -> None:
     allowed = sorted(inspect.signature(repair).parameters.keys() - _NOT_FOR_STUDIES)
     if unknown := sorted(options.keys() - allowed):
         raise TypeError(f"{unknown[0]} is no setting for a study. These are: {', '.join(allowed)}.")
-    checked(
-        **{name: options[name] for name in options.keys() & inspect.signature(checked).parameters}
-    )
+    checked(**{name: options[name] for name in options.keys() & OPTIONS.keys()})
     if n_jobs == 0 or (scheduler and n_jobs != 1):
         raise ValueError("Give either a scheduler, or a number of jobs such as 4 or -1.")
 

@@ -62,14 +62,14 @@ class RecordingResult:
         cls, recording: str, log: RepairLog | None, others: list[Path], before: mne.Info
     ) -> RecordingResult:
         """Sum up a repair; without a log, a recording that had nothing to repair."""
-        examined = log.layout.names(log.rows) if log else ()
+        examined = log._layout.names(log.rows) if log else ()
         meg = [before.ch_names[row] for row in mne.pick_types(before, meg=True, exclude=())]
         untreated = [name for name in meg if name in before["bads"] and name not in examined]
         if log is None:
             return cls(recording, "done", 0.0, 0.0, still_bad=", ".join(untreated))
-        total, errors = len(log.rows) * log.layout.n_times, list(log.expected_error.values())
+        total, errors = len(log.rows) * log._layout.n_times, list(log.expected_error.values())
         repaired, unrepaired = (
-            float(f"{100 * runs.length.sum() / total:.4g}") for runs in (log.filled, log.unfilled)
+            float(f"{100 * runs.length.sum() / total:.4g}") for runs in (log._filled, log._unfilled)
         )
         return cls(
             recording,

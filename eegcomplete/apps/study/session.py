@@ -15,7 +15,7 @@ import numpy as np
 from ... import find_missing, fit
 from ...recordings.channels import sites
 from ...recordings.finding import DETECT, Search, opened, survey
-from ...recordings.model import Model
+from ...recordings.model import Model, priors_of
 from ...recordings.study import fit_study
 from .sidecars import entity
 from .source import Reading, Source
@@ -146,7 +146,7 @@ def fits(model: Model, raw: mne.io.BaseRaw, options: Mapping[str, Any], otherwis
     samples = opened(raw, search)
     damage = survey(samples, search)
     try:
-        model.match(samples, damage)
+        priors_of(model, samples, damage, {})
     except ValueError as error:
         warnings.warn(f"{otherwise}: {error}", RuntimeWarning, stacklevel=2)
         return False

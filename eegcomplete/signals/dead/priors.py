@@ -51,6 +51,8 @@ _UNLIKE = (
     "The study was not used for {}: channels that are alike in it are not alike here. Check that "
     "it is of this cap, and the channels' names and order."
 )
+# Seconds below which no filter could take mains out of a fill, so that its error counts that too.
+_UNFILTERED = 1.0
 _CHECKED = 1.0  # seconds; less holds too few sources to show whether neighbours are alike
 
 
@@ -142,6 +144,9 @@ class _Donors:
         faults = model.statistics.outlier_power * model.statistics.scale**2
         faults = faults + _suspect_power(track.take(known), model)
         covariance, seconds = model.sources.covariance, track.n_times / track.sfreq
+        if seconds < _UNFILTERED:
+            covariance = covariance.copy()
+            covariance[SCORED.stop - 1] += covariance[SCORED.stop :].sum(0)
         donors = cls(known, covariance, faults, track.positions, track.describe(), seconds)
         placed = known[np.isfinite(donors._points[known]).all(1)]
         distance = cdist(donors._points[placed], donors._points[placed])

@@ -166,17 +166,19 @@ def test_kit_with_idle_eeg_inputs_has_its_meg_repaired(
     counts[3, 500:560] = 0
     source = write_kit(tmp_path / "in.con", counts, np.zeros((3, 2000)) + inputs)
     reader = "--reader", "stim=None"
-    assert "No electrode holds a signal" in command("repair", source, out, *reader)
-    assert list(eegcomplete.read_log(tmp_path / "out_raw_log.h5").expected_error) == ["MEG 004"]
+    command("repair", source, out, *reader)
+    log = eegcomplete.read_log(tmp_path / "out_raw_log.h5")
+    assert list(log.expected_error) == ["MEG 004"]
+    assert "No electrode holds a signal" in str(log)
     before = mne.io.read_raw(source, stim=None).get_data("eeg")
     assert_array_equal(mne.io.read_raw(out).get_data("eeg"), before)
-    assert "No electrode holds a signal" in command("validate", source, *reader, "--kind", "spans")
+    command("validate", source, *reader, "--kind", "spans")
 
 
 def test_kit_with_eeg_has_that_repaired(tmp_path, counts, write_kit, command, out):
     counts[3, 500:560] = 0
     source = write_kit(tmp_path / "in.con", counts, np.vstack([counts, np.zeros(2000)]))
-    assert "No electrode holds" not in command("repair", source, out, "--reader", "stim=None")
+    command("repair", source, out, "--reader", "stim=None")
     assert list(eegcomplete.read_log(tmp_path / "out_raw_log.h5").expected_error) == ["EEG 004"]
 
 

@@ -359,7 +359,7 @@ def test_any_cap_beats_its_mean_under_scattered_losses(session, n_channels):
 
 
 def test_a_model_of_format_1_serves(make_raw):
-    model = read_model(Path(__file__).parents[1] / "released" / "model.h5")
+    model = read_model(Path(__file__).parents[1] / "released" / "format1" / "model.h5")
     live = make_raw(60).crop(40)
     true = live.get_data()
     assert error(Stream(model, live.info).repair(holed(true, GAP)), true, GAP) < 0.6
