@@ -3,13 +3,13 @@ from . import tensor as tensor
 from . import viz as viz
 from .apps.study.repairing import repair_bids as repair_bids
 from .recordings.faults import Faults as Faults
-from .recordings.finding import find_faults as find_faults
-from .recordings.finding import find_missing as find_missing
+from .recordings.faults import read_faults as read_faults
 from .recordings.folding import from_tensor as from_tensor
 from .recordings.folding import to_tensor as to_tensor
 from .recordings.gaps import insert_gaps as insert_gaps
 from .recordings.interpolating import interpolate_bads as interpolate_bads
 from .recordings.interpolating import interpolate_to as interpolate_to
+from .recordings.joint import repair_runs as repair_runs
 from .recordings.log import RepairLog as RepairLog
 from .recordings.log import read_log as read_log
 from .recordings.model import Model as Model
@@ -18,6 +18,8 @@ from .recordings.online.report import FillReport as FillReport
 from .recordings.online.stream import Stream as Stream
 from .recordings.online.transformer import Repairer as Repairer
 from .recordings.repairing import repair as repair
+from .recordings.searching import find_faults as find_faults
+from .recordings.searching import find_missing as find_missing
 from .recordings.session import fit as fit
 from .recordings.study import fit_study as fit_study
 from .recordings.validation import validate as validate

@@ -16,9 +16,9 @@ import numpy as np
 
 from ..recordings.channels import picked
 from ..recordings.layout import Recording
+from ..recordings.tables import EMPTY, read_table
 from ..recordings.wording import listing
 from .labels import SEPARATORS, plain, sites
-from .tables import EMPTY, read_table
 
 _LONGEST_NAME = 6  # in words
 _HEAD_RADIUS = 0.095  # metres, as in MNE

@@ -10,8 +10,8 @@ from pathlib import Path
 import mne
 
 from ..recordings.layout import Recording
+from ..recordings.tables import EMPTY, Row, read_table
 from .channels import Names
-from .tables import EMPTY, Row, read_table
 
 _CHANNEL_COLUMNS = ("ch_names", "channels", "channel")
 _OTHER_NAMES = {"#_onset": "onset"} | dict.fromkeys(

@@ -12,37 +12,29 @@ from ..signals.runs import Runs
 from .channels import rows_of
 from .faults import Faults
 from .layout import Layout, Recording
-from .marks import Role, covered, epoch_onsets, place, read_marks
+from .marks import Mark, Role, covered, epoch_onsets, place, read_marks
 
 
 def given(inst: Recording, layout: Layout, missing: Any) -> dict[str, Runs]:
     """Return ``missing``, in any of its forms, as runs over all channels by their causes."""
-    if not isinstance(missing, Faults):
-        return {GIVEN: _marked(inst, layout, missing)}
-    other = missing.layout
-    if (other.sfreq, other.n_times, other.epoch) != (layout.sfreq, layout.n_times, layout.epoch):
-        raise ValueError(
-            f"The faults are those of data of shape {other.shape} at {other.sfreq:g} Hz, and this "
-            f"has {layout.shape} at {layout.sfreq:g} Hz. Pass the recording that they are from."
-        )
-    if abs(other.tmin - layout.tmin) > 0.5 / layout.sfreq:
-        raise ValueError(
-            f"The faults are those of data that start at {other.tmin:g} s, and this starts at "
-            f"{layout.tmin:g} s. Pass the recording that they are from."
-        )
-    causes = {}
-    for kind, runs in missing.by_kind.items():
-        used, index = np.unique(runs.channel, return_inverse=True)
-        rows = rows_of(other.names(used), layout.ch_names, "The faults")
-        causes[kind] = Runs.of(rows[index], runs.start, runs.stop)
-    return causes
-
-
-def _marked(inst: Recording, layout: Layout, missing: Any) -> Runs:
-    if missing is None:
-        return Runs()
+    if isinstance(missing, Faults):
+        return missing.of_layout(layout).by_kind
     if isinstance(missing, mne.Annotations):
         return _from_annotations(inst, layout, missing)
+    return {GIVEN: _marked(layout, missing)}
+
+
+def by_fault(marks: list[Mark], rows: np.ndarray) -> dict[str, Runs]:
+    """Return the samples of the marks that `Faults.to_annotations` made, by their kinds."""
+    kinds = dict.fromkeys(mark.fault for mark in marks if mark.fault)
+    return {
+        kind: covered([m for m in marks if m.fault == kind], Role.DAMAGE, rows) for kind in kinds
+    }
+
+
+def _marked(layout: Layout, missing: Any) -> Runs:
+    if missing is None:
+        return Runs()
     if _is_reject_log(missing):
         return _from_reject_log(layout, missing)
     if isinstance(missing, str):
@@ -130,7 +122,7 @@ def _is_names(item: Any) -> bool:
     return listed and all(isinstance(name, str) for name in item)
 
 
-def _from_annotations(inst: Recording, layout: Layout, missing: mne.Annotations) -> Runs:
+def _from_annotations(inst: Recording, layout: Layout, missing: mne.Annotations) -> dict[str, Runs]:
     own, date = getattr(inst, "annotations", None), inst.info["meas_date"]
     shift = 0.0
     if missing.orig_time is not None:
@@ -150,7 +142,7 @@ def _from_annotations(inst: Recording, layout: Layout, missing: mne.Annotations)
             "The annotations in missing cover no sample. Check their onsets and durations, which "
             "are in seconds."
         )
-    return runs
+    return by_fault(marks, everyone) | {GIVEN: runs}
 
 
 def _from_reject_log(layout: Layout, log: Any) -> Runs:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
@@ -11,17 +12,17 @@ import numpy as np
 
 from ..signals import causes
 from ..signals.causes import DETECT, IN_SAMPLES, Holds
-from ..signals.faults.rules import Fault, by_kind
-from ..signals.faults.search import inspect
+from ..signals.faults.judge import FEWEST_CHANNELS, FEWEST_SECONDS, Judge
+from ..signals.faults.search import ChannelOdds, Inspection, glance, inspect
+from ..signals.faults.spans import Fault, by_kind
 from ..signals.runs import Runs
 from ..signals.scan.findings import Findings, detect
 from ..signals.scan.summary import Source
 from ..signals.track import Rail, Track
 from . import channels, declared
 from .faults import Faults
-from .layout import Recording
+from .layout import Layout, Recording
 from .marks import Mark, Role, covered, distinct_share, key, read_marks
-from .progress import log_level
 from .samples import Samples, check_recording, loaded
 from .sensors import sensors_of
 from .wording import listing
@@ -41,6 +42,7 @@ class Search:
     events: Any = None
     tmin: float | None = None
     tmax: float | None = None
+    verdict: Mapping[str, ChannelOdds] | None = None  # a session's, in place of this run's own
 
     def __post_init__(self) -> None:
         for name in ("detect", "annotations"):
@@ -57,6 +59,8 @@ class Search:
             )
         if "all" in self.detect:
             object.__setattr__(self, "detect", ("all",))
+        elif isinstance(self.missing, Faults):  # a table is applied as it stands
+            object.__setattr__(self, "detect", (causes.NAN,))
 
 
 @dataclass(eq=False)
@@ -85,6 +89,10 @@ class Survey:
         Their NaN.
     suspects : list of int
         Channels with faults that the samples show, and that are not counted as missing.
+    examined : float
+        The least share of any type's time that was examined for electrode faults.
+    judges : list of (ndarray, Judge)
+        With ``detect="all"``, the channels that were judged together, and what is usual in them.
     faults : Faults or None
         With ``detect="all"``, all that was found in the samples.
     notes : list of str
@@ -104,6 +112,8 @@ class Survey:
     stepped: list[int] = field(default_factory=list)
     holes: Runs = field(default_factory=Runs)
     suspects: list[int] = field(default_factory=list)
+    examined: float = 1.0
+    judges: list[tuple[np.ndarray, Judge]] = field(default_factory=list)
     faults: Faults | None = None
     notes: list[str] = field(default_factory=list)
 
@@ -173,77 +183,15 @@ class Survey:
             distinct=distinct_share(samples.inst, layout),
             sensors=partial(sensors_of, samples.inst.info, rows),
             filler=self.caused_by(*causes.holding(Holds.FILLER)).take(rows),
+            faults={
+                name: own
+                for name in causes.holding(Holds.EEG_AND_FAULT, Holds.MISWIRED)
+                if (own := self.caused_by(name).take(rows))
+            },
             rails=tuple(
                 replace(rail, peaks=rail.peaks & clipped).take(rows) for rail in self.rails
             ),
         )
-
-
-def find_missing(
-    inst: Recording,
-    *,
-    missing: Any = None,
-    picks: Any = None,
-    detect: Any = DETECT,
-    annotations: Any = (),
-    events: np.ndarray | None = None,
-    tmin: float | None = None,
-    tmax: float | None = None,
-    verbose: bool | str | int | None = None,
-) -> np.ndarray:
-    """Return the mask that :func:`repair` starts from.
-
-    Parameters
-    ----------
-    inst : Raw, Epochs or Evoked
-        The recording. It is not changed.
-    missing, picks, detect, annotations, events, tmin, tmax, verbose
-        As in :func:`repair`.
-
-    Returns
-    -------
-    missing : ndarray of bool
-        Shaped like the data of all channels; True means lost. Channels that would not be repaired,
-        such as those of other types, are False throughout.
-    """
-    search = Search(missing, picks, detect, annotations, events, tmin, tmax)
-    with log_level(verbose):
-        samples = opened(inst, search)
-        return samples.layout.mask(survey(samples, search).missing)
-
-
-def find_faults(
-    inst: Recording,
-    *,
-    missing: Any = None,
-    picks: Any = None,
-    annotations: Any = (),
-    verbose: bool | str | int | None = None,
-) -> Faults:
-    """Find the electrode faults that ``repair(inst, detect="all")`` would repair.
-
-    Each channel is predicted from the others. A fault is what they do not explain, where that
-    is far larger than usual: noisy, floating and silent channels, loose electrodes, bursts, pops,
-    steps, glitches and dropouts. Blinks, spikes and evoked responses are shared, and stay.
-
-    Parameters
-    ----------
-    inst : Raw, Epochs or Evoked
-        The recording. It is not changed.
-    missing, picks, annotations, verbose
-        As in :func:`repair`. What is already marked is not examined, and not listed.
-
-    Returns
-    -------
-    faults : Faults
-        For review, and then for ``repair(inst, missing=faults)``.
-    """
-    search = Search(missing, picks, "all", annotations)
-    with log_level(verbose):
-        samples = opened(inst, search)
-        found = survey(samples, search)
-    assert found.faults is not None
-    return found.faults
 
 
 def opened(inst: Recording, search: Search, copy: bool = False) -> Samples:
@@ -278,19 +226,32 @@ def survey(samples: Samples, search: Search) -> Survey:
     given_up = samples.layout.epochs(0, found.rejected)
     found.avoid |= Runs.union(covered(found.marks, Role.ARTEFACT, [0]), unexplained, given_up)
     if everything:
-        _inspect(found, samples, declared_so_far)
-    found.suspects = np.unique((found.suspect - found.avoid.on(found.rows)).channel).tolist()
+        _inspect(found, samples, declared_so_far, search.verdict or {})
+    # A corrupt sample in all channels makes none of them a suspect.
+    shared = found.avoid | found.suspect.shared(max(len(found.rows) // 2, 2))
+    found.suspects += np.unique((found.suspect - shared.on(found.rows)).channel).tolist()
     return found
 
 
-def _inspect(found: Survey, samples: Samples, declared: Runs) -> None:
-    """Add the electrode faults that the model's residuals show."""
+def _inspect(
+    found: Survey, samples: Samples, declared: Runs, verdict: Mapping[str, ChannelOdds]
+) -> None:
+    """Add the electrode faults that the search finds."""
     layout, faults, bridged, common = samples.layout, [], [], []
     for cause, runs in found.causes.items():
         runs -= declared
         faults += [Fault(*run, cause, np.inf) for run in zip(*runs.cut(_NO_BREAKS), strict=True)]
-    for kind, rows in found.groups.items():
-        inspection = inspect(found.track(samples, kind), focal=kind in FOCAL)
+    for kind, rows, track, focal in by_type(found, samples):
+        given = {i: verdict[name] for i, name in enumerate(layout.names(rows)) if name in verdict}
+        inspection = inspect(track, focal=focal, verdict=given)
+        _note(found, layout, kind, rows, inspection)
+        if inspection.judge:
+            found.judges.append((rows, inspection.judge))
+        elif not inspection.no_eeg:
+            found.notes.append(
+                f"The {kind} channels were not searched for faults: that needs {FEWEST_CHANNELS} "
+                f"of them, and {FEWEST_SECONDS:g} s of good data. Check them by eye."
+            )
         own = [fault._replace(channel=rows[fault.channel]) for fault in inspection.faults]
         for cause, runs in by_kind(own).items():
             found.add(cause, runs)
@@ -298,7 +259,12 @@ def _inspect(found: Survey, samples: Samples, declared: Runs) -> None:
         bridged += [layout.names(rows[[*pair]]) for pair in inspection.bridged]
         common += [kind] * inspection.bad_reference
     found.faults = Faults.of(
-        layout, found.rows, faults, bridged=tuple(bridged), bad_reference=bool(common)
+        layout,
+        found.rows,
+        faults,
+        bridged=tuple(bridged),
+        bad_reference=bool(common),
+        suspects=layout.names(sorted(found.suspects)),
     )
     if bridged:
         found.notes.append(
@@ -309,6 +275,36 @@ def _inspect(found: Survey, samples: Samples, declared: Runs) -> None:
         found.notes.append(
             f"Bad reference: all {listing(common)} channels share a signal far larger than their "
             "own, which no repair removes. Choose another reference, such as the average."
+        )
+
+
+def name_suspects(found: Survey, samples: Samples) -> list[Fault]:
+    """Add the suspects that a sample shows. Return the channels that are faulty throughout."""
+    faults = []
+    for kind, rows, track, focal in by_type(found, samples):
+        inspection = glance(track, focal=focal)
+        _note(found, samples.layout, kind, rows, inspection)
+        faults += [fault._replace(channel=rows[fault.channel]) for fault in inspection.faults]
+    return faults
+
+
+def by_type(found: Survey, samples: Samples) -> Iterator[tuple[str, np.ndarray, Track, bool]]:
+    """Yield each type that is searched by itself: its name, rows and track, and if it is focal."""
+    types = np.array(samples.layout.ch_types)[found.rows]
+    for kind in dict.fromkeys(types.tolist()):
+        rows = found.rows[types == kind]
+        yield kind, rows, found.track_of(samples, rows), kind in FOCAL
+
+
+def _note(found: Survey, layout: Layout, kind: str, rows: np.ndarray, seen: Inspection) -> None:
+    """Record the suspects of some channels, and how far those could be examined."""
+    found.suspects += rows[seen.suspects].tolist()
+    found.examined = min(found.examined, seen.examined)
+    if seen.no_eeg:
+        found.notes.append(
+            f"Most {kind} channels look faulty ({listing(layout.names(rows[seen.suspects]))}), so "
+            "there are no sound ones to judge or repair them by. Check that the electrodes, the "
+            "reference and the ground were connected."
         )
 
 
@@ -333,10 +329,12 @@ def _declared(samples: Samples, search: Search) -> Survey:
     for cause, runs in {
         causes.BAD_CHANNEL: layout.whole(bads),
         causes.DROPOUT: covered(marks, Role.DROPOUT, rows),
+        **declared.by_fault(marks, rows),
         causes.ANNOTATION: covered(marks, Role.DAMAGE, rows),
         causes.EVENT: gaps.on(rows),
-        **given,
     }.items():
+        found.add(cause, runs[np.isin(runs.channel, rows)])
+    for cause, runs in given.items():
         found.add(cause, runs[np.isin(runs.channel, rows)])
     listed = Runs.union(*given.values())
     if listed and not np.isin(listed.channel, rows).any():

@@ -74,6 +74,9 @@ class RepairLog:
         The repaired samples by what made them.
     suspects : tuple of str
         The channels that look faulty where they were not marked, and so were not repaired there.
+    examined : float or None
+        The share of the time that was examined for electrode faults: all with ``detect="all"``,
+        else a sample, and zero where there was too little to judge by. Older logs have None.
     """
 
     _layout: Layout
@@ -92,6 +95,7 @@ class RepairLog:
     _rms: np.ndarray | None = None  # each channel's, from 1 to 40 Hz
     estimators: dict[str, Runs] = field(default_factory=dict)
     suspects: tuple[str, ...] = ()
+    examined: float | None = None
 
     @property
     def ch_names(self) -> list[str]:

@@ -36,6 +36,7 @@ def write(log: RepairLog, fname: str | os.PathLike, overwrite: bool) -> None:
     """Write a log in the current format."""
     header = {
         "settings": log.settings,
+        "examined": log.examined,
         "layout": {name: getattr(log._layout, name) for name in _LAYOUT},
         **{name: [*getattr(log, field)] for name, field in (_TEXTS | _GROUPS).items()},
     }
@@ -60,6 +61,7 @@ def read(fname: str | os.PathLike) -> tuple[dict[str, Any], dict[str, dict[str, 
         fields = {
             "_layout": Layout(**files.tuples({name: header["layout"][name] for name in _LAYOUT})),
             "settings": files.tuples(header["settings"]),
+            "examined": header.get("examined"),
             "_filled": _runs(file["filled"]),
             **{field: tuple(header.get(name, ())) for name, field in _TEXTS.items()},
             **{field: file[name][()] for name, field in _ARRAYS.items() if name in file},

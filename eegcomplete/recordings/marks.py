@@ -14,6 +14,7 @@ from .channels import rows_of
 from .layout import Layout, Recording
 
 UNREPAIRED = "BAD_unrepaired"
+FAULT = "eegcomplete_fault"  # the key of an annotation's extras that holds the kind of a fault
 _LONG_AGO = -1e4  # seconds
 
 
@@ -95,13 +96,17 @@ def place(
 
 @dataclass(frozen=True, eq=False)
 class Mark:
-    """One annotation on the flat axis. ``rows`` is None if it names no channel."""
+    """One annotation on the flat axis. ``rows`` is None if it names no channel.
+
+    ``fault`` is its kind, if the search found it and a review has left its description alone.
+    """
 
     index: int
     role: Role
     start: int
     stop: int
     rows: np.ndarray | None
+    fault: str = ""
 
 
 def read_marks(
@@ -129,7 +134,9 @@ def read_marks(
             if not names:
                 continue
         rows = rows_of(names, layout.ch_names, "An annotation") if len(names) else None
-        marks.append(Mark(index, roles[index], start, stop, rows))
+        fault = str(annotations.extras[index].get(FAULT, ""))
+        fault = fault if annotations.description[index] == f"BAD_{fault}" else ""
+        marks.append(Mark(index, roles[index], start, stop, rows, fault))
     return marks
 
 

@@ -112,8 +112,9 @@ def _search(account: Account) -> list[str]:
     settings, said = account.settings, []
     if settings["detect"] == ("all",) or settings.get("faults"):
         said.append(
-            "Electrode faults were found automatically, by comparing each channel with what the "
-            "other channels predict of it"
+            "Electrode faults were found automatically, by a classifier that compares each channel "
+            "with what the other channels and its position predict, and that was trained on "
+            "synthetic faults and brain events added to public recordings"
         )
     if settings.get("faults"):
         said.append(
@@ -195,6 +196,13 @@ def _way(log: RepairLog, name: str) -> str:
         return _CONDITIONAL
     if name == Estimator.FIXED_SUM:
         return "fixed weighted sums of the other channels, for those with too little good data"
+    if name == Estimator.BY_BAND:
+        return (
+            "Wiener filtering of the measured samples against an estimate from the other channels, "
+            "so that only the frequency bands of a fault were replaced"
+        )
+    if name == Estimator.REWIRED:
+        return "undoing the inversion, wrong gain or swap of a lead"
     if name not in (Estimator.LOW_RANK, Estimator.WITH_PRIOR):
         return f"the estimator '{name}'"
     method, kinds = log.settings["method"], [k for k in log.rank if fitted_at_rank(log, k, (name,))]

@@ -41,11 +41,14 @@ class Model:
         What was learned of the session, by channel type.
     study : Template or None
         What was learned of other people's EEG.
+    whole_session : bool
+        Whether it is of the very runs that it serves, as in :func:`repair_runs`. It is not saved.
     """
 
     sfreq: float | None
     parts: dict[str, TypeModel]
     study: Template | None = None
+    whole_session: bool = False
 
     @property
     def ch_names(self) -> list[str]:
@@ -81,7 +84,7 @@ class Model:
                     f"The model does not fit this recording: {reason}. Fit and repair runs as they "
                     "were recorded, before any referencing."
                 )
-            matched[kind] = Priors(part.signal, rows)
+            matched[kind] = Priors(part.signal, rows, own_run=self.whole_session)
         if not matched and self._study_of(layout.names(found.groups.get("eeg", []))) is None:
             raise ValueError(
                 f"The model's channels ({listing(self.ch_names, 4)}) match none of this "

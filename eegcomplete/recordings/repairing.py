@@ -13,8 +13,7 @@ import numpy as np
 from .. import __version__
 from ..signals import causes, pipeline
 from ..signals.bridge import bridge_track
-from ..signals.faults.search import suspects
-from ..signals.fill import Fill
+from ..signals.fill import Estimator, Fill
 from ..signals.pipeline import Repair
 from ..signals.runs import Runs
 from ..signals.settings import Settings
@@ -22,7 +21,7 @@ from ..signals.statistics import SCORED
 from . import channels, options, verdict, wording
 from .baseline import true_baseline
 from .faults import Faults
-from .finding import DETECT, Search, Survey, opened, require_signal, survey
+from .finding import DETECT, Search, Survey, name_suspects, opened, require_signal, survey
 from .layout import Recording
 from .log import Fit, RepairLog
 from .model import Model, priors_of
@@ -72,7 +71,8 @@ def repair(
         name channels count as missing.
     missing : array of bool, list, Annotations, Faults or autoreject.RejectLog, optional
         Further damage: a mask shaped like the data of all channels, in which True means lost;
-        channel names; Annotations; or the result of :func:`find_faults`.
+        channel names; Annotations; or the result of :func:`find_faults` or :func:`read_faults`,
+        which is applied as it stands: nothing else is looked for but NaN, unless ``detect="all"``.
         For Epochs also an (epochs, channels) mask, a list of
         channel names for each epoch, or a RejectLog.
     picks : str, list or slice, optional
@@ -144,15 +144,32 @@ def repair(
     check_model(model, settings)
     with log_level(verbose):
         samples = opened(inst, search, copy)
-        found = survey(samples, search)
-        require_signal(found, samples)
-        found.notes += _lost_on_loading(inst, samples.inst)
-        if picks is None:
-            found.notes += verdict.unpicked(samples, found)
-        log = run(samples, found, search, settings, model, rank)
-        log = replace(log, notes=(*log.notes, *verdict.extent(samples.inst.info, log)))
+        log = finish(samples, examine(inst, samples, search), search, settings, model, rank)
     warn(log.notes)
     return samples.inst, log
+
+
+def examine(inst: Recording, samples: Samples, search: Search) -> Survey:
+    """Find the damage in the `opened` samples of a recording. Nothing is changed."""
+    found = survey(samples, search)
+    require_signal(found, samples)
+    found.notes += _lost_on_loading(inst, samples.inst)
+    if search.picks is None:
+        found.notes += verdict.unpicked(samples, found)
+    return found
+
+
+def finish(
+    samples: Samples,
+    found: Survey,
+    search: Search,
+    settings: Settings,
+    model: Model | None,
+    rank: Any,
+) -> RepairLog:
+    """Do as `run`, and also point out if much of the cap was rebuilt."""
+    log = run(samples, found, search, settings, model, rank)
+    return replace(log, notes=(*log.notes, *verdict.extent(samples.inst.info, log)))
 
 
 def run(
@@ -169,9 +186,10 @@ def run(
     priors = priors_of(model, samples, found, withheld)
     baseline = true_baseline(samples, found.rows, found.missing) if found.missing else None
     tracks = {kind: replace(found.track(samples, kind), baseline=baseline) for kind in found.groups}
+    if found.faults is None:
+        name_suspects(found, samples)
     repairs = {}
     for kind, track in tracks.items():
-        found.suspects += found.groups[kind][suspects(track)].tolist()
         with progress(f"Repairing {kind}") as report:
             own = replace(settings, rank=ranks[kind])
             repairs[kind] = pipeline.plan_repair(track, own, priors[kind], report)
@@ -190,10 +208,17 @@ def run(
         rank="auto" if all(asked == "auto" for asked in ranks.values()) else "given",
         version=__version__,
         model=model is not None and (of_run or "study"),
+        session=search.verdict is not None,
         detect=search.detect,
         annotations=search.annotations,
-        faults=isinstance(search.missing, Faults),
     )
+    if isinstance(faults := search.missing, Faults):
+        added = int(np.isnan(faults.table["probability"]).sum())
+        log.settings["faults"] = {
+            "listed": len(faults),
+            "rejected": faults.n_rejected,
+            "added": added,
+        }
     log = _settle(samples, found, log, baseline is not None)
     mne.utils.logger.info(replace(log, notes=()).summary())
     return log
@@ -244,7 +269,10 @@ def _gather(
     for kind, done in repairs.items():
         rows, cap, fill = found.groups[kind], done.cap, done.fill
         fills.append(fill.on(rows))
-        rebuilt += rows[np.setdiff1d(fill.runs.channel, cap.known)].tolist()
+        kept = Runs.union(
+            *(fill.estimators.get(e, Runs()) for e in (Estimator.BY_BAND, Estimator.REWIRED))
+        )
+        rebuilt += rows[np.setdiff1d(fill.runs.channel, np.r_[cap.known, kept.channel])].tolist()
         rms[rows] = cap.rms
         found.notes += wording.filled_in(cap.notes, layout.names(rows))
         for reason, runs in done.unrepaired.items():
@@ -267,6 +295,7 @@ def _gather(
         _deviations=np.empty(0) if settings.uncertainty and fill.std is None else fill.std,
         _rms=rms,
         suspects=layout.names(sorted(set(found.suspects))),
+        examined=found.examined,
         estimators={str(name): runs for name, runs in fill.estimators.items() if runs},
     )
 

@@ -11,11 +11,12 @@ from typing import Any
 import numpy as np
 
 from ..signals import pipeline
+from ..signals.faults.spans import by_kind
 from ..signals.runs import Runs
 from ..signals.settings import Settings
 from ..signals.track import Track
 from . import options
-from .finding import DETECT, Search, Survey, opened, require_signal, survey
+from .finding import DETECT, Search, Survey, name_suspects, opened, require_signal, survey
 from .layout import Recording
 from .model import Model, TypeModel
 from .progress import log_level
@@ -52,26 +53,46 @@ def fit(
     settings = options.checked(random_state=random_state)
     with log_level(verbose):
         runs = [opened(one, search) for one in (inst if isinstance(inst, list | tuple) else [inst])]
-        rates = [samples.layout.sfreq for samples in runs]
         if not runs:
             raise ValueError("fit needs at least one recording, and got an empty list.")
-        if not all(options.same_rate(rate, rates[0]) for rate in rates):
-            raise ValueError(
-                f"The runs' sampling rates differ ({listing(rates)} Hz). Resample them."
-            )
-        surveys = [survey(samples, search) for samples in runs]
-        pairs = list(zip(runs, surveys, strict=True))
+        check_rates(runs)
+        pairs = [(samples, survey(samples, search)) for samples in runs]
         for samples, found in pairs:
             require_signal(found, samples)
-        parts = {}
-        for kind in dict.fromkeys(kind for found in surveys for kind in found.groups):
-            if part := _learn([pair for pair in pairs if kind in pair[1].groups], kind, settings):
-                parts[kind] = part
+            if found.faults is None:
+                _leave_out_faulty(found, samples)
+        model = model_of(pairs, settings)
+    if notes := dict.fromkeys(note for _, found in pairs for note in found.notes):
+        warnings.warn("\n".join(notes), RuntimeWarning, stacklevel=2)
+    return model
+
+
+def check_rates(runs: Sequence[Samples]) -> None:
+    """Refuse runs of different rates."""
+    rates = [samples.layout.sfreq for samples in runs]
+    if not all(options.same_rate(rate, rates[0]) for rate in rates):
+        raise ValueError(f"The runs' sampling rates differ ({listing(rates)} Hz). Resample them.")
+
+
+def model_of(pairs: list[tuple[Samples, Survey]], settings: Settings) -> Model:
+    """Learn from runs whose damage is known."""
+    parts = {}
+    for kind in dict.fromkeys(kind for _, found in pairs for kind in found.groups):
+        if part := _learn([pair for pair in pairs if kind in pair[1].groups], kind, settings):
+            parts[kind] = part
     if not parts:
         raise ValueError("There is too little good data to fit a model. Give more or longer runs.")
-    if notes := dict.fromkeys(note for found in surveys for note in found.notes):
-        warnings.warn("\n".join(notes), RuntimeWarning, stacklevel=2)
-    return Model(rates[0], parts)
+    return Model(pairs[0][0].layout.sfreq, parts)
+
+
+def _leave_out_faulty(found: Survey, samples: Samples) -> None:
+    """Learn nothing from a channel that is faulty throughout, as it would pass its fault on."""
+    if faults := name_suspects(found, samples):
+        for cause, runs in by_kind(faults).items():
+            found.add(cause, runs)
+        names = samples.layout.names([fault.channel for fault in faults])
+        which = listing(f"{name} ({fault.kind})" for name, fault in zip(names, faults, strict=True))
+        found.notes.append(f"Faulty throughout a run, and not learned from it: {which}.")
 
 
 def _learn(runs: list[tuple[Samples, Survey]], kind: str, settings: Settings) -> TypeModel | None:
@@ -116,4 +137,5 @@ def _widened(track: Track, rows: np.ndarray, n_channels: int) -> Track:
         sensors=None,
         filler=Runs(),
         rails=(),
+        faults={},
     )

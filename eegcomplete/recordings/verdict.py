@@ -22,6 +22,8 @@ from .wording import counted, listing
 
 _BRAIN = (*ELECTRODES, *MEG, "csd", "hbo", "hbr", "fnirs_od", "fnirs_cw_amplitude")
 _MUCH = 0.25  # the share of a type's channels past which their rebuilding is pointed out
+_TRIAL = 2.0  # seconds of Raw that one unrepaired sample is taken to cost
+_MANY, _SEVERAL = 0.1, 3  # the share and the number of trials that are worth more than a channel
 _AROUND = 3  # the nearest electrodes; a rebuilt one among rebuilt ones lies in a region
 
 
@@ -47,10 +49,13 @@ class Marking:
 def decide(layout: Layout, found: Survey, left: Runs) -> Marking:
     """Choose between marking channels and marking time, so that the most data stay usable."""
     given_up = layout.epochs(0, found.rejected)
-    total = layout.n_times - given_up.length.sum()
     left -= given_up.on(found.rows)
     # One unrepaired sample costs a whole epoch, and an Evoked has no way to mark time.
-    cost = left if layout.kind == "Raw" else layout.epochs(*layout.pieces(left)[:2])
+    cost = layout.epochs(*layout.pieces(left)[:2])
+    if layout.kind == "Raw":  # time that is marked already costs nothing more
+        given_up = found.avoid if found.avoid.length.sum() < layout.n_times else Runs()
+        cost = left - given_up.on(found.rows)
+    total = layout.n_times - given_up.length.sum()
     bads = [np.empty(0, int)]
     for rows in found.groups.values():
         lost, common = cost.take(rows).count(len(rows)), cost.take(rows).shared(len(rows))
@@ -61,11 +66,22 @@ def decide(layout: Layout, found: Survey, left: Runs) -> Marking:
             over = (lost - shared > (total - shared) / 2) | (
                 left.take(rows).count(len(rows)) == total
             )
-        bads.append(rows[over])
+        bads.append(rows[over | _costs_many_trials(layout, cost.take(rows), over, total)])
     whole = np.sort(np.concatenate(bads))
     spans = left - layout.whole(whole)
     dropped = np.unique(layout.pieces(spans)[1]) if layout.epoch else np.empty(0, int)
     return Marking(whole, spans, dropped)
+
+
+def _costs_many_trials(layout: Layout, cost: Runs, is_bad: np.ndarray, total: int) -> np.ndarray:
+    """Tell which channels alone spoil a larger share of the trials than they are of the cap."""
+    n_channels, trial = len(is_bad), layout.epoch or round(_TRIAL * layout.sfreq)
+    cost = cost[~is_bad[cost.channel]]
+    trials = Runs.of(cost.channel, cost.start // trial, (cost.stop - 1) // trial + 1)
+    few = max(n_channels // 4, 1)
+    lost = (trials - trials.shared(few + 1).on(np.arange(n_channels))).count(n_channels)
+    over = (lost >= _SEVERAL) & (lost * trial > max(_MANY, 1 / n_channels) * total)
+    return over & (over.sum() + is_bad.sum() <= few)
 
 
 def mark(samples: Samples, found: Survey, marking: Marking) -> list[str]:

@@ -108,6 +108,7 @@ def _facts(log: RepairLog) -> list[tuple[str, str]]:
         "Unrepaired": _shares(log, log.left),
         "Bad channels": listing(log.bads),
         "Suspects": _suspects(log),
+        "Examined": _examined(log),
     }
     if log.selection is not None:
         facts["Epochs kept"] = f"{len(log.selection)} of {log._layout.shape[0]}"
@@ -133,6 +134,15 @@ def _suspects(log: RepairLog) -> str:
     if log.settings["detect"] == ("all",):
         return f"{listing(log.suspects)}. Look at them; they were left as they are"
     return f'{listing(log.suspects)}. Mark them, or repair with detect="all" (--detect all)'
+
+
+def _examined(log: RepairLog) -> str:
+    if log.examined == 0:
+        return "not for electrode faults, as there is too little sound data to judge by"
+    if log.examined is None or log.examined > 0.99:
+        return ""
+    share = rounded(100 * log.examined, 2)
+    return f'{share}% of the time, for electrode faults; detect="all" examines all'
 
 
 def _percent(share: float) -> str:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from enum import Enum, auto
+from math import inf
 
 
 class Holds(Enum):
@@ -13,6 +14,7 @@ class Holds(Enum):
     FILLER = auto()  # a stand-in such as zeros, which is bridged if it cannot be repaired
     NO_EEG = auto()  # a measurement, but none of this electrode's EEG
     EEG_AND_FAULT = auto()  # the electrode's EEG with a fault on top
+    MISWIRED = auto()  # sound EEG, but of the wrong sign, size or electrode
 
 
 @dataclass(frozen=True)
@@ -26,6 +28,8 @@ class Cause:
     holds : Holds
     colour : str
         In every figure and page.
+    band : (float, float)
+        The frequencies in Hz that a fault of this kind is known to stay within.
     """
 
     name: str
@@ -33,18 +37,27 @@ class Cause:
     words: str
     holds: Holds
     colour: str
+    band: tuple[float, float]
 
     @property
     def is_fault(self) -> bool:
         """Whether its samples were measured, and are wrong."""
-        return self.holds in (Holds.NO_EEG, Holds.EEG_AND_FAULT)
+        return self.holds in (Holds.NO_EEG, Holds.EEG_AND_FAULT, Holds.MISWIRED)
 
 
 CAUSES: dict[str, Cause] = {}
+_ANY = (0.0, inf)
 
 
-def _add(name: str, words: str, holds: Holds, colour: str, label: str = "") -> str:
-    CAUSES[name] = Cause(name, label or name, words, holds, colour)
+def _add(
+    name: str,
+    words: str,
+    holds: Holds,
+    colour: str,
+    label: str = "",
+    band: tuple[float, float] = _ANY,
+) -> str:
+    CAUSES[name] = Cause(name, label or name, words, holds, colour, band)
     return name
 
 
@@ -67,6 +80,13 @@ LOOSE = _add("loose", "loose electrodes", Holds.EEG_AND_FAULT, "#CC79A7")
 BURST = _add("burst", "bursts of noise", Holds.EEG_AND_FAULT, "#DDAA00")
 POP = _add("pop", "electrode pops", Holds.EEG_AND_FAULT, "#117733")
 STEP = _add("step", "steps in level", Holds.EEG_AND_FAULT, "#99BB22")
+HISS = _add("hiss", "high-frequency noise", Holds.EEG_AND_FAULT, "#B8860B", band=(8, inf))
+MAINS = _add("mains", "mains in single electrodes", Holds.EEG_AND_FAULT, "#6699CC", band=(40, inf))
+DRIFT = _add("drift", "slow swings", Holds.EEG_AND_FAULT, "#994F00", band=(0, 8))
+INVERTED = _add("inverted", "inverted leads", Holds.MISWIRED, "#6A3D9A")
+SCALED = _add("scaled", "leads with a wrong gain", Holds.MISWIRED, "#B07AD6")
+SWAPPED = _add("swapped", "swapped leads", Holds.MISWIRED, "#004488")
+REFERENCE = _add("reference", "faults of the reference", Holds.NO_EEG, "#225555")
 MOVEMENT = _add("movement", "movement artefacts", Holds.NO_EEG, "#882255")
 
 DETECT = (NAN, FLAT, RAIL)  # what is looked for by default
@@ -75,9 +95,9 @@ IN_SAMPLES = (*DETECT, GLITCH)  # and all that needs no model
 
 def cause(name: str) -> Cause:
     """Return a cause by its name; one that another version wrote is described by that name."""
-    return CAUSES.get(name) or Cause(name, name, name, Holds.UNKNOWN, "#777777")
+    return CAUSES.get(name) or Cause(name, name, name, Holds.UNKNOWN, "#777777", _ANY)
 
 
-def holding(holds: Holds) -> list[str]:
-    """Return the names of the causes whose samples hold this."""
-    return [name for name, each in CAUSES.items() if each.holds is holds]
+def holding(*holds: Holds) -> list[str]:
+    """Return the names of the causes whose samples hold any of these."""
+    return [name for name, each in CAUSES.items() if each.holds in holds]

@@ -22,6 +22,8 @@ class Estimator(StrEnum):
     LOW_RANK = "low rank"  # Tucker-NCG or TT-WOPT on the observed samples alone
     WITH_PRIOR = "low rank with prior"  # the same, with the conditional mean for the missing ones
     FIXED_SUM = "fixed sum"  # of other channels, for one with too little data of its own
+    BY_BAND = "band by band"  # the measured samples, with a fill in the bands of their fault
+    REWIRED = "rewired"  # the measured samples, with their sign, gain or channel put right
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,7 +1,8 @@
 """One repair, from top to bottom.
 
     cap = fit_cap(track, ...)               learn the model, and fixed sums for dead channels
-    fill = cap.estimate(track, settings)    gaps, then rails and baselines, then dead channels
+    fill = cap.estimate(track, settings)    gaps, then dead channels; each with what its faults
+                                            leave of the EEG, and within rails and baselines
     fill = fill[cap.accepts(fill, ...)]     judge each run by its expected error
     write(track, fill)                      the only step that changes a sample
 
@@ -24,16 +25,18 @@ from .constraints import beyond_rails, zero_in_baseline
 from .dead.fixed_sum import FixedSum
 from .dead.priors import Note, Priors, fixed_sums
 from .dead.rebuild import rebuild
+from .faults.recovery import EDGES, recover
 from .fill import Fill
 from .learn.em import fit
 from .learn.sample import Sample, join, known_channels, sample_of
 from .lowrank.completion import fill_by_low_rank, improve_by_low_rank
+from .model.mixture import typical
 from .model.reference import Reference
 from .model.signal import SignalModel
 from .robust.conditional import fill_track
 from .runs import Runs
 from .settings import Progress, Settings, no_progress
-from .statistics import SCORED, band_covariances, diagonals
+from .statistics import BANDS, SCORED, band_covariances, diagonals
 from .threads import each, own_threads
 from .track import Track
 
@@ -42,6 +45,7 @@ _PER_64 = 120.0  # seconds that are learned from in any case, for each 64 channe
 _CHEAP = 1 << 20  # values, likewise
 _GLANCE = 30.0  # seconds that show the rank, where nothing is to be filled
 _AMPLE = 60.0  # seconds; a shorter recording also learns from another run's model
+_RIDGE = 0.01  # of a channel's variance, which keeps a null space from making a fill look exact
 
 
 class Reason(StrEnum):
@@ -128,9 +132,31 @@ class FittedCap:
             fill = fill_track(model, live, wanted.take(self.known), long_gaps, settings, progress)
             if settings.rank is not None:
                 fill = improve_by_low_rank(fill, model, live, long_gaps, settings, progress)
-            fill = _constrained(fill.on(self.known), track)
+            fill = self._completed(fill.on(self.known), track)
             rebuilt = rebuild(self.sums, model, self.known, track, wanted, fill, settings)
-        return Fill.join([fill, _constrained(rebuilt, track)])
+            return Fill.join([fill, self._completed(rebuilt, track)])
+
+    def _completed(self, fill: Fill, track: Track) -> Fill:
+        """Add what faulty samples still hold, and then what rails and baselines say."""
+        return _constrained(
+            recover(fill, track, self._error_spectra) if track.faults else fill, track
+        )
+
+    @cached_property
+    def _error_spectra(self) -> np.ndarray:
+        """Each channel's error variance in the bands of `recover`, where it alone is lost."""
+        assert self.model
+        sources, variance = self.model.sources, np.ones((len(BANDS), self.n_channels))
+        ridge = _RIDGE * typical(sources.covariance) * np.eye(len(self.known))
+        variance[:, self.known] = 1 / diagonals(np.linalg.inv(sources.covariance + ridge))
+        for fixed in self.sums:
+            variance[:, fixed.targets] = diagonals(fixed.residual)
+        # Within each of the model's bands, the error has the spectrum of the median channel.
+        frequencies = (np.arange(round(5 * sources.sfreq)) + 0.5) / 10
+        shape = np.interp(frequencies, frequencies[::10], sources.spectrum(frequencies[::10]))
+        parts = np.bincount(EDGES.searchsorted(frequencies) - 1, shape, len(EDGES))
+        band = BANDS.searchsorted(EDGES, "right") - 1
+        return variance[band].T * parts / np.bincount(band, parts)[band].clip(1e-300)
 
     def errors(self, fill: Fill) -> np.ndarray:
         """Return each run's expected error, relative to its channel's RMS."""

@@ -135,3 +135,9 @@ def orthonormal(rows: np.ndarray) -> np.ndarray:
     """Return an orthonormal basis, as columns, of rows that may repeat each other."""
     axes, sizes, _ = np.linalg.svd(rows.T / np.linalg.norm(rows, axis=1), full_matrices=False)
     return axes[:, sizes > 1e-2]
+
+
+def without_common(covariance: np.ndarray, common: np.ndarray) -> np.ndarray:
+    """Return the (..., channels, channels) covariance of ``x - common @ x``."""
+    half = covariance - (covariance @ common)[..., None]
+    return half - (common @ half)[..., None, :]

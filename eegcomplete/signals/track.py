@@ -70,7 +70,7 @@ class Track:
     positions : ndarray, shape (channels, 3)
         Scalp positions in metres from the centre of the head; NaN where there is none to use.
     missing : Runs
-        The samples to fill. Their values are never used.
+        The samples to fill. No estimate of them uses their values.
     suspect : Runs
         Measured samples, such as glitches, that stay as they are but inform nothing.
     avoid : Runs
@@ -88,6 +88,8 @@ class Track:
         are bridged if they cannot be repaired.
     rails : tuple of Rail
         The limits at which missing samples were clipped.
+    faults : dict of str to Runs
+        The missing samples that still hold EEG, by their cause. Only `recover` reads them.
     baseline : ndarray of bool, shape (times of an epoch,), or None
         The window in which each epoch has a mean of zero.
     """
@@ -106,6 +108,7 @@ class Track:
     sensors: Callable[[], Sensors] | None = None
     filler: Runs = field(default_factory=Runs)
     rails: tuple[Rail, ...] = ()
+    faults: dict[str, Runs] = field(default_factory=dict)
     baseline: np.ndarray | None = None
 
     @classmethod
@@ -161,6 +164,7 @@ class Track:
             sensors=sensors and (lambda: sensors().take(rows)),
             filler=self.filler.take(rows),
             rails=tuple(rail.take(rows) for rail in self.rails),
+            faults={name: runs.take(rows) for name, runs in self.faults.items()},
         )
 
     def without_places(self, absent: np.ndarray) -> Track:

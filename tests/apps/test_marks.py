@@ -3,7 +3,7 @@ import pytest
 from eegcomplete import datasets
 from eegcomplete.apps.channels import Names
 from eegcomplete.apps.marks import add_annotations, row_channels
-from eegcomplete.apps.tables import Row
+from eegcomplete.recordings.tables import Row
 
 
 def recording(date=None, start=0):

@@ -113,3 +113,24 @@ def test_a_brief_evoked_is_interpolated(make_epochs, error):
     repaired = interpolate_bads(evoked)
     assert repaired.info["bads"] == []
     assert np.std(repaired.get_data("CP1") - true.get_data("CP1")) < 0.3 * true.data.std()
+
+
+def test_a_channel_that_is_unplugged_only_in_an_annotated_break_stays_good(raw):
+    raw[:, 1000:5000] = raw.get_data(start=1000, stop=5000) * 8
+    raw["C3", 1000:5000] = 0.0
+    with pytest.warns(RuntimeWarning, match="BAD_unrepaired"):
+        repaired, _ = repair(raw.set_annotations(mne.Annotations(10, 40, "BAD_break")))
+    assert repaired.info["bads"] == []
+
+
+@pytest.mark.parametrize(("every", "bads"), [(500, ["C3"]), (3000, [])])
+@pytest.mark.parametrize("as_epochs", [False, True])
+def test_a_channel_is_given_up_before_many_trials_are(raw, every, bads, as_epochs):
+    for start in range(120, 6000, every):
+        raw["C3", start : start + 50] = np.nan
+    inst = mne.make_fixed_length_epochs(raw, 2, preload=True) if as_epochs else raw
+    with pytest.warns(RuntimeWarning, match="Not repaired"):
+        repaired, _ = repair(inst, max_error=0.1)
+    assert repaired.info["bads"] == bads
+    trials = repaired if as_epochs else mne.make_fixed_length_epochs(repaired, 2, preload=True)
+    assert len(trials) == (30 if bads else 28)

@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 import eegcomplete
 from eegcomplete import viz
 from eegcomplete.recordings.layout import Layout
-from eegcomplete.signals.faults.rules import Fault
+from eegcomplete.signals.faults.spans import Fault
 
 
 def faults_of(inst, *faults):

@@ -17,7 +17,7 @@ import numpy as np
 
 from ...recordings.channels import ELECTRODES, locations
 from ...recordings.layout import start_time
-from ..tables import EMPTY
+from ...recordings.tables import EMPTY
 from .header import MICROVOLTS, Filters, Header, Options, Unit, Written
 
 HEADER, DATA, MARKERS = ".vhdr", ".eeg", ".vmrk"

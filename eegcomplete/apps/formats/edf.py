@@ -20,7 +20,7 @@ import mne
 import numpy as np
 
 from ...recordings.channels import ELECTRODES
-from ...recordings.finding import find_missing
+from ...recordings.searching import find_missing
 from ...recordings.wording import counted
 from ...signals.causes import IN_SAMPLES
 from .header import MICROVOLTS, MILLIVOLTS, Filters, Header, Options, Unit

@@ -9,9 +9,9 @@ import mne
 import numpy as np
 
 from ...recordings.log import RepairLog
+from ...recordings.tables import EMPTY, Row, read_table
 from ...recordings.wording import listing
 from ..channels import Names
-from ..tables import EMPTY, Row, read_table
 from .sidecars import spell_numbers, starting_with
 
 # MNE's types are those that MNE-BIDS gives, so that the repair sees what its users will.

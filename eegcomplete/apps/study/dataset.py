@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import Any
 
 from ... import __version__
+from ...recordings.tables import Row, read_table, write_table
 from ..drafts import draft_of
-from ..tables import Row, read_table, write_table
 from .sidecars import entity, read_json, starting_with, write_json
 
 SUMMARY, PAGE = "summary.tsv", "report.html"

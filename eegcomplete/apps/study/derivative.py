@@ -16,11 +16,11 @@ import mne_bids
 from mne_bids import BIDSPath
 
 from ...recordings.log import RepairLog
+from ...recordings.tables import EMPTY, Row, write_table
 from ..drafts import files_beside
 from ..formats.header import Header
 from ..formats.table import DERIVATIVE
 from ..formats.writing import write
-from ..tables import EMPTY, Row, write_table
 from .channel_table import updated_channels
 from .electrodes import spatial_files
 from .events import LABELS, take_events

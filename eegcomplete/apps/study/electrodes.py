@@ -10,8 +10,8 @@ import numpy as np
 from mne_bids import BIDSPath
 
 from ...recordings.channels import ELECTRODES, locations
+from ...recordings.tables import EMPTY, Row, read_table
 from ..channels import Names
-from ..tables import EMPTY, Row, read_table
 from .sidecars import (
     Sidecars,
     each_path,

@@ -11,9 +11,9 @@ import mne
 import numpy as np
 
 from ...recordings.marks import Role, key, role
+from ...recordings.tables import EMPTY, Row, read_table
 from ..channels import Names
 from ..marks import is_bad, row_channels
-from ..tables import EMPTY, Row, read_table
 from .sidecars import delimiters, spell_numbers, starting_with
 
 _TIMES = ("onset", "duration")

@@ -12,8 +12,8 @@ import numpy as np
 
 from ...recordings.log import RepairLog, read_log
 from ...recordings.methods import Account
+from ...recordings.tables import EMPTY, Row
 from ...signals.runs import Runs
-from ..tables import EMPTY, Row
 from .events import is_mark, labels, read_events, span
 from .job import Job
 from .results import RecordingResult

@@ -7,9 +7,9 @@ from dataclasses import replace
 import mne
 
 from ...recordings.channels import ELECTRODES
+from ...recordings.tables import EMPTY
 from ..formats.header import MICROVOLTS, Header, Unit
 from ..formats.table import EEGLAB, input_format
-from ..tables import EMPTY
 from .source import Source
 
 _VOLTAGES = {"v": "V", "m": "mV", "u": MICROVOLTS.text, "n": "nV"}  # by their first letter

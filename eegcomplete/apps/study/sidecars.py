@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from ..tables import EMPTY, Row
+from ...recordings.tables import EMPTY, Row
 
 _TABLES = ("channels", "events", "electrodes")
 SPATIAL = ("electrodes", "coordsystem")  # runs share these, and each coordinate space has its own

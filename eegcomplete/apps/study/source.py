@@ -14,11 +14,11 @@ import mne_bids
 from mne_bids import BIDSPath
 
 from ...recordings.layout import Recording
+from ...recordings.tables import Row
 from ...recordings.wording import listing
 from ..formats.header import Header
 from ..formats.reading import loaded, read, reread
 from ..formats.table import DERIVATIVE, bids_endings
-from ..tables import Row
 from .channel_table import apply_channels, read_channels
 from .electrodes import apply_positions
 from .events import apply_events, read_events

@@ -5,13 +5,11 @@ from __future__ import annotations
 from dataclasses import asdict
 from pathlib import Path
 
+from ...recordings.tables import as_text, write_table
 from ..drafts import draft_of
-from ..tables import write_table
 from . import dataset, page
 from .job import Job
 from .quality import Limits, Review
-
-_NOT_TEXT = ("=", "+", "-", "@", '"')  # with these, a cell starts a formula or a quotation
 
 
 def write(
@@ -20,7 +18,7 @@ def write(
     """Write the summary table, the tables of scans, and the study page if ``report``."""
     with draft_of(out / dataset.SUMMARY, overwrite=True) as draft:
         rows = (asdict(review.result).items() for review in reviews)
-        write_table(draft, ({column: _as_text(cell) for column, cell in row} for row in rows))
+        write_table(draft, ({column: as_text(cell) for column, cell in row} for row in rows))
     present = [job for job in jobs if job.record()]
     dataset.list_scans(root, out, {job.path: job.target.data_files() for job in present})
     if report:
@@ -29,8 +27,3 @@ def write(
         with draft_of(out / dataset.PAGE, overwrite=True) as draft:
             text = page.render(dataset.title(root), reviews, links, limits)
             draft.write_text(text, encoding="utf-8", errors="replace")
-
-
-def _as_text(cell: object) -> object:
-    """Put an apostrophe before what a spreadsheet would not take as text."""
-    return f"'{cell}" if isinstance(cell, str) and cell.lstrip().startswith(_NOT_TEXT) else cell

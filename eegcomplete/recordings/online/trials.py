@@ -9,13 +9,13 @@ import mne
 import numpy as np
 
 from ...signals import causes, pipeline
-from ...signals.faults.rules import by_kind
-from ...signals.faults.search import spans_of
+from ...signals.faults.judge import Judge
+from ...signals.faults.search import plain
+from ...signals.faults.spans import by_kind, find_spans
 from ...signals.pipeline import FittedCap
-from ...signals.runs import Runs
 from ...signals.settings import Settings
 from ...signals.threads import own_threads
-from ..finding import FOCAL, Search, Survey, require_signal, survey
+from ..finding import Search, Survey, require_signal, survey
 from ..model import Model, priors_of
 from ..referencing import other_unit, withheld_references
 from ..samples import Samples
@@ -35,8 +35,10 @@ class TrialModel:
         What the caller should be warned of about the training data.
     zero : list of int
         The channels that were zero throughout.
-    faulty : ndarray
-        Those in which ``detect="all"`` found an electrode fault throughout.
+    faulty : dict of str to ndarray
+        By kind, those in which ``detect="all"`` found an electrode fault throughout.
+    judges : list of (ndarray, Judge)
+        As in `Survey`.
     """
 
     info: mne.Info
@@ -45,7 +47,8 @@ class TrialModel:
     caps: dict[str, tuple[np.ndarray, FittedCap]]
     notes: list[str]
     zero: list[int]
-    faulty: np.ndarray
+    faulty: dict[str, np.ndarray]
+    judges: list[tuple[np.ndarray, Judge]]
 
     @classmethod
     def of(
@@ -71,14 +74,17 @@ class TrialModel:
             caps[kind] = rows, FittedCap.of(model, known, track, dead, priors[kind], settings)
             found.notes += filled_in(caps[kind][1].notes, samples.layout.names(rows))
         # A channel that was merely lost throughout is used again when it is measured.
-        measured = Runs.union(*found.faults.by_kind.values()) if found.faults else Runs()
-        measured -= found.caused_by(*causes.DETECT, causes.PADDING)
-        faulty = np.flatnonzero(2 * measured.count(len(data[0])) > samples.layout.n_times)
-        faulty = np.setdiff1d(
-            faulty, [row for rows, cap in caps.values() for row in rows[cap.known]]
-        )
+        learned = [row for rows, cap in caps.values() for row in rows[cap.known]]
+        faulty = {
+            name: np.setdiff1d(
+                np.flatnonzero(2 * runs.count(len(data[0])) > samples.layout.n_times), learned
+            )
+            for name, runs in found.causes.items()
+            if causes.cause(name).is_fault
+        }
+        judges = [(rows, replace(judge, response=None)) for rows, judge in found.judges]
         settings = replace(settings, rank=None)
-        return cls(info.copy(), search, settings, caps, found.notes, found.zero, faulty)
+        return cls(info.copy(), search, settings, caps, found.notes, found.zero, faulty, judges)
 
     def repair(self, data: np.ndarray) -> FillReport:
         """Repair (epochs, channels, times) in place."""
@@ -134,15 +140,16 @@ class TrialModel:
                 idle = np.intersect1d(np.array(found.zero + found.stepped, int), rows)
                 found.add(causes.FLAT, layout.whole(idle))
         if faults:
-            found.add("fault", found.suspect | layout.whole(self.faulty))
-            for kind, (rows, cap) in self.caps.items():
-                assert cap.model
-                rows, model = rows[cap.known], cap.model
-                track = found.track_of(samples, rows)
-                runs = by_kind(spans_of(track, model.spatial, model.level.mean, kind in FOCAL))
-                # Nothing could stand in for a movement, which is in all channels.
-                runs.pop(causes.MOVEMENT, None)
-                found.add("fault", Runs.union(*runs.values()).put(rows))
+            found.add(causes.GLITCH, found.suspect)
+            faulty = [row for rows in self.faulty.values() for row in rows]
+            for rows, judge in self.judges:
+                skip = np.isin(rows[judge.rows], faulty)
+                spans = by_kind(plain(find_spans(judge, found.track_of(samples, rows), skip)))
+                # Nothing could stand in for what is in all channels.
+                for name in spans.keys() - {causes.MOVEMENT, causes.REFERENCE}:
+                    found.add(name, spans[name].put(rows))
+            for name, rows in self.faulty.items():
+                found.add(name, layout.whole(rows))
         found.suspect -= found.missing
         return found
 

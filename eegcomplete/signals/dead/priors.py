@@ -8,6 +8,7 @@ import numpy as np
 from scipy.linalg import null_space
 from scipy.spatial.distance import cdist
 
+from .. import causes
 from ..blocks import plan
 from ..bridge import bridge
 from ..model.head import (
@@ -22,7 +23,7 @@ from ..model.mixture import Mixture, completed, typical
 from ..model.signal import SignalModel
 from ..runs import Runs
 from ..sensors import Sensors
-from ..statistics import SCORED, diagonals
+from ..statistics import SCORED, diagonals, without_common
 from ..track import Track
 from .fixed_sum import FixedSum
 
@@ -70,12 +71,16 @@ class Priors:
         The mean covariances of other people; zero for a channel that they lack.
     withheld : tuple of int
         The channels that may not be rebuilt.
+    own_run : bool
+        Whether ``run`` was learned from this track too. Its covariances then stand in for the
+        track's, so that a channel is the same sum in each run of the session.
     """
 
     run: SignalModel | None = None
     run_rows: np.ndarray | None = None
     study: np.ndarray | None = None
     withheld: tuple[int, ...] = ()
+    own_run: bool = False
 
 
 def fixed_sums(
@@ -95,7 +100,7 @@ def fixed_sums(
     wanted = np.setdiff1d(wanted, priors.withheld).astype(int)
     if not len(wanted):
         return [], []
-    donors = _Donors.of(track, known, model)
+    donors = _Donors.of(track, known, model, priors)
     study = priors.study if priors.study is not None and donors.resemble(priors.study) else None
     exact = donors.by_loop(wanted)
     wanted = np.setdiff1d(wanted, [row for fixed in exact for row in fixed.targets])
@@ -119,7 +124,16 @@ def fixed_sums(
     notes = [(_MISPLACED, np.array(by_position))] if donors.misplaced and by_position else []
     if priors.study is not None and study is None and len(wanted):
         notes.append((_UNLIKE, wanted))
+    unplaced = np.setdiff1d(wanted, [row for fixed in chosen for row in fixed.targets])
+    chosen += donors.by_mean(unplaced[np.isin(unplaced, _sound_in_part(track))])
     return [fixed for fixed in chosen if len(fixed.targets)], notes
+
+
+def _sound_in_part(track: Track) -> np.ndarray:
+    """Return the channels whose lasting fault spares a known band, or is only of their sign."""
+    spare = (causes.HISS, causes.MAINS, causes.DRIFT, causes.INVERTED)
+    runs = Runs.union(*(runs for name, runs in track.faults.items() if name in spare))
+    return np.flatnonzero(2 * runs.count(track.n_channels) > track.n_times)
 
 
 @dataclass(frozen=True, eq=False)
@@ -139,13 +153,18 @@ class _Donors:
     misplaced: bool = False
 
     @classmethod
-    def of(cls, track: Track, known: np.ndarray, model: SignalModel) -> _Donors:
+    def of(cls, track: Track, known: np.ndarray, model: SignalModel, priors: Priors) -> _Donors:
         """Describe a model's channels, and check their positions against the data."""
-        faults = model.statistics.outlier_power * model.statistics.scale**2
+        source, own, rows = model, np.arange(len(known)), priors.run_rows
+        if priors.own_run and priors.run and rows is not None and np.isin(known, rows).all():
+            source, own = priors.run, np.argmax(rows == known[:, None], axis=1)
+        faults = (source.statistics.outlier_power * source.statistics.scale**2)[own]
         faults = faults + _suspect_power(track.take(known), model)
-        covariance, seconds = model.sources.covariance, track.n_times / track.sfreq
+        covariance, seconds = (
+            source.sources.covariance[:, own[:, None], own],
+            track.n_times / track.sfreq,
+        )
         if seconds < _UNFILTERED:
-            covariance = covariance.copy()
             covariance[SCORED.stop - 1] += covariance[SCORED.stop :].sum(0)
         donors = cls(known, covariance, faults, track.positions, track.describe(), seconds)
         placed = known[np.isfinite(donors._points[known]).all(1)]
@@ -229,6 +248,15 @@ class _Donors:
                 sums.append(fixed)
                 wanted = np.setdiff1d(wanted, targets)
         return sums
+
+    def by_mean(self, wanted: np.ndarray) -> list[FixedSum]:
+        """Return the donors' mean, with an error of one: no fill, but a start for `recover`."""
+        count = len(self.known)
+        mean = np.full(count, 1 / count)
+        local = np.median(diagonals(without_common(self.covariance, mean)), axis=1)
+        residual, variance = local[:, None, None] * np.eye(len(wanted)), local[SCORED].sum()
+        weights = np.tile(mean, (len(wanted), 1))
+        return [FixedSum(wanted, self.known, weights, residual, np.full(len(wanted), variance))]
 
     def _nearest(self, donors: np.ndarray, targets: np.ndarray) -> np.ndarray:
         """Return the donors that are among any target's nearest, if there are too many for all."""

@@ -7,7 +7,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..faults.rules import faulty_channels
+from ..causes import SWAPPED
+from ..faults.search import glance
 from ..learn.sample import sample_of
 from ..learn.start import start
 from ..model.mixture import completed, typical
@@ -57,7 +58,9 @@ class Template:
         begun = start(sample, track.sfreq, evoked=False)
         clean, power = begun.sample, begun.spatial.scale**2
         sound = (power < _LOUD * np.median(power)) & (begun.screen.outlier.mean(0) < _OFTEN)
-        sound[[*faulty_channels(begun.spatial)]] = False
+        # What looks like a swap may be how this cap is wired, which only the others can tell.
+        faults = glance(track, focal=False).faults
+        sound &= ~np.isin(rows, [fault.channel for fault in faults if fault.kind != SWAPPED])
         if sound.sum() < _FEWEST:
             return None
         covariance = _scaled(np.pad(band_covariances(clean.data[sound], track.sfreq), _ONE_MORE))

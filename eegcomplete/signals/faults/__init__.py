@@ -1,1 +1,1 @@
-"""The search for faulty electrodes. Start at `search`."""
+"""The search for electrode faults that nobody has marked, and what they leave of the EEG."""

@@ -1,132 +1,176 @@
-"""The search for electrode faults through a whole track, block by block."""
+"""The search for electrode faults, from top to bottom.
+
+    bands       the samples, in windows of 0.25 s and eight bands
+    evidence    each window against what is usual, the other channels and the positions
+    profile     the same for each channel as a whole
+    network     the learned odds of a fault, and its kind
+    spans       from the odds of windows to spans, whose `edges` are placed to the sample
+
+A likely fault is repaired. Where one is only possible, the samples stay and the channel is a
+suspect.
+"""
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
+from scipy.special import expit
 
-from ..blocks import Block, plan
-from ..bridge import bridge
-from ..learn.sample import sample_of
-from ..learn.start import start
-from ..model.spatial import Spatial
-from ..runs import Runs
 from ..statistics import diagonals
-from ..threads import each, own_threads
+from ..threads import own_threads
 from ..track import Track
-from .rules import Fault, faulty_channels, find, lasting
+from . import excerpt
+from .bands import EEG, SIZES
+from .judge import Judge
+from .network import KINDS
+from .spans import POSSIBLE, Fault, find_spans, window_odds
 
-_SECONDS = 240.0  # the most that is learned from
-_EYES = (np.array([0, 0.95, -0.3]), 0.55)  # their direction, and the cosine within which they show
+_SECONDS, _GLANCE = 120.0, 30.0  # that the norms are learned from, for a search and for suspects
+_LIKELY = 0.75  # the probability from which a channel is faulty throughout
+_PLAIN = 0.8  # that which some window of a span must reach; among thousands, some come near
+_OFTEN = 0.02  # the share of a channel's time in possible faults, from which it is a suspect
+_MOST = 0.6  # the share of faulty channels beyond which there is no sound cap to judge them by
+_UNLIKE = 2.5  # times a channel's excess power in the next run, from which it is in another state
+_CERTAIN = 6.0  # log odds beyond which one run does not outvote the others further
 _BRIDGED = 0.04  # the variance of a difference, over that between the usual nearest neighbours
 _COMMON = 8.0  # the variance that all channels share, over the rest, which no sound reference has
 
 
 @dataclass(frozen=True, eq=False)
 class Inspection:
-    """What `inspect` found.
+    """What `inspect` or `glance` found.
 
     Attributes
     ----------
     faults : list of Fault
         Those of whole channels span the track.
+    suspects : list of int
+        Other channels that may be faulty.
+    examined : float
+        The share of the time that was examined; zero where there is too little to judge by.
+    no_eeg : bool
+        Whether most channels look faulty, so that all of those are only suspects.
     bridged : list of (int, int)
         Pairs of electrodes that record the same signal.
     bad_reference : bool
         Whether all channels share a signal far larger than the EEG.
+    judge : Judge or None
     """
 
     faults: list[Fault] = field(default_factory=list)
+    suspects: list[int] = field(default_factory=list)
+    examined: float = 0.0
+    no_eeg: bool = False
     bridged: list[tuple[int, int]] = field(default_factory=list)
     bad_reference: bool = False
+    judge: Judge | None = None
 
 
-def inspect(track: Track, *, focal: bool) -> Inspection:
-    """Learn what is usual from a sample, and find the faults in all that is not avoided.
+class ChannelOdds(NamedTuple):
+    """One channel's row of `Judge.lasting`, and its `Judge.lasting_excess`."""
 
-    ``focal`` is as in `faults.find`; a contact that is loud throughout may then be a focus.
+    outputs: np.ndarray
+    excess: float
+
+
+def channel_odds(track: Track, *, focal: bool) -> dict[int, ChannelOdds]:
+    """Return the evidence that each channel is faulty throughout, for a session's verdict."""
+    with own_threads():
+        if not (learned := Judge.of(track, _SECONDS, focal=focal)):
+            return {}
+    judge = learned[0]
+    odds = map(ChannelOdds, judge.lasting, judge.lasting_excess().tolist())
+    return dict(zip(judge.rows.tolist(), odds, strict=True))
+
+
+def pooled(runs: Sequence[ChannelOdds]) -> list[ChannelOdds]:
+    """Give one channel the same odds in all the runs in which it is about as noisy.
+
+    The runs share an electrode and a head, so their errors do not cancel: the mean of their log
+    odds is taken, and not the sum.
+    """
+    outputs, excess = (np.array(each) for each in zip(*runs, strict=True))
+    outputs[:, 0] = outputs[:, 0].clip(-_CERTAIN, _CERTAIN)
+    order, group = np.argsort(excess), np.empty(len(runs), int)
+    group[order] = np.cumsum(np.r_[0, excess[order][1:] > _UNLIKE * excess[order][:-1]])
+    return [
+        run._replace(outputs=outputs[group == own].mean(0))
+        for run, own in zip(runs, group, strict=True)
+    ]
+
+
+def inspect(track: Track, *, focal: bool, verdict: Mapping[int, ChannelOdds]) -> Inspection:
+    """Find the faults in all that is not avoided.
+
+    ``focal`` is as in `Judge.of`. A session's ``verdict`` stands in for some channels' own odds.
     """
     with own_threads():
-        if not (learned := _learn(track)):
+        if not (learned := Judge.of(track, _SECONDS, focal=focal)):
             return Inspection()
-        rows, noise, level = learned
-        whole = {
-            rows[row]: what for row, what in faulty_channels(noise, track.positions[rows]).items()
-        }
-        whole = {row: what for row, what in whole.items() if not focal or what[0] == "silent"}
-        faults = [Fault(row, 0, track.n_times, *what) for row, what in whole.items()]
-        if whole:
-            track = replace(track, missing=track.missing | Runs.of([*whole], 0, track.n_times))
-            if not (learned := _learn(track)):
-                return Inspection(faults)
-            rows, noise, level = learned
-        spans = spans_of(track.take(rows), noise, level, focal)
-    faults += [fault._replace(channel=rows[fault.channel]) for fault in spans]
-    covariance = noise.covariance * np.outer(noise.scale, noise.scale)
-    bridged = [(int(rows[one]), int(rows[other])) for one, other in _bridged(covariance)]
+        judge = learned[0]
+        for index, row in enumerate(judge.rows.tolist()):
+            if row in verdict:
+                judge.lasting[index] = verdict[row].outputs
+        probability = expit(judge.lasting[:, 0])
+        doubtful, lasting = judge.rows[probability > POSSIBLE], lasting_faults(judge, track.n_times)
+        if len(lasting) > _MOST * len(judge.rows):
+            return Inspection(suspects=doubtful.tolist(), no_eeg=True)
+        spans = find_spans(judge, track, probability > _LIKELY)
+    time = np.zeros(track.n_channels)
+    for span in spans:
+        time[span.channel] += (span.stop - span.start) * (span.probability <= _PLAIN)
+    suspects = np.union1d(doubtful, np.flatnonzero(time > _OFTEN * track.n_times))
+    sound = probability <= _LIKELY
+    norms = judge.norms
+    covariance = np.tensordot(norms.unit[: len(SIZES)][EEG], norms.covariance[EEG], 1)[
+        np.ix_(sound, sound)
+    ]
     common, total = covariance.mean(), diagonals(covariance).mean()
-    return Inspection(faults, bridged, bool(len(rows) > 3 and common > _COMMON * (total - common)))
+    return Inspection(
+        lasting + plain(spans),
+        np.setdiff1d(suspects, [fault.channel for fault in lasting]).tolist(),
+        examined=1.0,
+        bridged=[tuple(pair) for pair in judge.rows[sound][_bridged(covariance)].tolist()],
+        bad_reference=bool(sound.sum() > 3 and common > _COMMON * (total - common)),
+        judge=judge,
+    )
 
 
-def suspects(track: Track) -> np.ndarray:
-    """Return the channels that look faulty in a sample of 30 s."""
-    rows, sample = sample_of([track], 30.0)
-    if sample is None:
-        return rows[:0]
-    (data, mask, lengths), evoked = sample.flat, sample.data.shape[2] == track.epoch
-    data, spatial = data.copy(), start(sample, track.sfreq, evoked=evoked).spatial
-    found = find(spatial, data, Runs.from_mask(mask), lengths, track.sfreq)
-    share = np.zeros(len(rows))
-    for fault in found:
-        share[fault.channel] += (fault.kind != "movement") * (fault.stop - fault.start)
-    return rows[[*{*np.flatnonzero(share > 0.02 * data.shape[1]), *faulty_channels(spatial)}]]
+def glance(track: Track, *, focal: bool) -> Inspection:
+    """Name the suspects in a short sample. Its ``faults`` are only the lasting ones."""
+    with own_threads():
+        if not (learned := Judge.of(track, _GLANCE, focal=focal)):
+            return Inspection()
+        judge, evidence = learned
+        doubtful = expit(judge.lasting[:, 0]) > POSSIBLE
+        probability, _, in_all = window_odds(judge, evidence, doubtful)
+    suspects = doubtful | (np.mean((probability > _PLAIN) & ~in_all[:, None], axis=0) > _OFTEN)
+    lasting = lasting_faults(judge, track.n_times)
+    no_eeg = len(lasting) > _MOST * len(judge.rows)
+    examined = judge.seconds * track.sfreq / excerpt.stretches(track).length.sum()
+    return Inspection(
+        [] if no_eeg else lasting, judge.rows[suspects].tolist(), examined, no_eeg, judge=judge
+    )
 
 
-def _learn(track: Track) -> tuple[np.ndarray, Spatial, np.ndarray] | None:
-    """Return the channels that a sample shows, their noise, and their level with any response."""
-    rows, sample = sample_of([track], _SECONDS)
-    if sample is None:
-        return None
-    evoked = sample.data.shape[2] == track.epoch and sample.data.shape[1] >= 8
-    noise = start(sample, track.sfreq, evoked=evoked).spatial
-    return rows, noise, sample.level[:, None] + (sample.response if evoked else 0)
+def lasting_faults(judge: Judge, n_times: int) -> list[Fault]:
+    """Return the channels that are likely to be faulty throughout."""
+    probability, kind = expit(judge.lasting[:, 0]), judge.lasting[:, 1:].argmax(1)
+    score = np.sqrt(judge.lasting_excess())
+    return [
+        Fault(
+            int(judge.rows[i]), 0, n_times, KINDS[kind[i]], float(score[i]), float(probability[i])
+        )
+        for i in np.flatnonzero(probability > _LIKELY)
+    ]
 
 
-def spans_of(track: Track, noise: Spatial, level: np.ndarray, focal: bool) -> list[Fault]:
-    """Return the faults that begin or end somewhere; those that cross blocks are joined."""
-    forward = track.positions @ _EYES[0] / np.linalg.norm(track.positions, axis=1)
-    # Further electrodes near the eyes share a blink with the nearest two.
-    frontal = ~(forward < max(_EYES[1], np.sort(np.nan_to_num(forward))[-2:][0]))
-
-    def one(block: Block) -> list[Fault]:
-        data, missing = block.read(track), block.mask(track.unknown, track.n_channels)
-        data -= level.take(block.times % level.shape[1], axis=1) if level.shape[1] > 1 else level
-        bridge(data, missing, block.lengths)
-        lost = Runs.from_mask(missing)
-        found = find(noise, data, lost, block.lengths, track.sfreq, frontal, focal=focal)
-        faults = []
-        for fault in found:
-            stretch = block.offsets.searchsorted(fault.start, "right") - 1
-            origin, first, last, _ = block.spans[stretch]
-            ends = np.add(fault[1:3], origin - block.offsets[stretch]).clip(first, last).tolist()
-            faults += [fault._replace(start=ends[0], stop=ends[1])] * (ends[0] < ends[1])
-        return faults
-
-    blocks = plan(track, Runs.of(0, 0, track.n_times) - track.avoid, track.avoid)
-    pieces = sorted(fault for faults in each(one, blocks) for fault in faults)
-    whole: list[Fault] = []
-    for piece in pieces:
-        last = whole[-1] if whole else None
-        if (
-            last
-            and (last.channel, last.stop) == piece[:2]
-            and ("movement" in last) == ("movement" in piece)
-        ):
-            longer = max(last, piece, key=lambda fault: fault.stop - fault.start)
-            piece = longer._replace(start=whole.pop().start, stop=piece.stop)
-        whole.append(piece)
-    return [lasting(fault, track.sfreq) for fault in whole]
+def plain(spans: list[Fault]) -> list[Fault]:
+    """Return the spans that are likely enough to be repaired."""
+    return [span for span in spans if span.probability > _PLAIN]
 
 
 def _bridged(covariance: np.ndarray) -> np.ndarray:

@@ -92,10 +92,10 @@ class Mixture:
                 sizes.append(1.0)
         stack = np.stack([np.broadcast_to(k, (len(target), total, total)) for k in kernels], axis=1)
         start = np.tile(sizes, (len(target), 1))
-        coarse = _Terms(free, stack, start, np.empty((total, 0)), wild[:, :0], wild)
+        coarse = Terms(free, stack, start, np.empty((total, 0)), wild[:, :0], wild)
         coarse.climb(target, _STEPS[0])
         groups, widths = len(self.fields), [field.shape[1] for field in self.fields]
-        fine = _Terms(
+        fine = Terms(
             free,
             stack[:, groups + 1 :],
             coarse.sizes[:, groups + 1 :],
@@ -142,7 +142,7 @@ def completed(model: np.ndarray, observed: np.ndarray) -> np.ndarray:
 
 
 @dataclass
-class _Terms:
+class Terms:
     """In each band: ``sizes`` of whole kernels, ``powers`` of single atoms, and channel noise."""
 
     fixed: np.ndarray

@@ -79,7 +79,6 @@ def screen(
     windows: Windows,
     cosines: np.ndarray,
     lost: np.ndarray,
-    limits: tuple[Limit, Limit] = (_SINGLE, _LASTING),
 ) -> Screen:
     """Find the outliers among (windows, channels, frequencies) by greedy elimination.
 
@@ -110,7 +109,7 @@ def screen(
     active = np.arange(len(lost))
     for _ in range(max(lost.shape[1] // 4, 1)):
         least = _APART * median_ratio(active)
-        over = exceeds(limits[0], active, least) | exceeds(limits[1], active, least)
+        over = exceeds(_SINGLE, active, least) | exceeds(_LASTING, active, least)
         over &= ~outlier[active]
         active, over = active[over.any(1)], over[over.any(1)]
         if not len(active):
@@ -120,7 +119,7 @@ def screen(
 
     tried, common = outlier.copy(), median_ratio(slice(None))
     single, lasting, tail = (
-        exceeds(limit, slice(None), limit.ratio * common) for limit in (*limits, _TAIL)
+        exceeds(limit, slice(None), limit.ratio * common) for limit in (_SINGLE, _LASTING, _TAIL)
     )
     runs = Runs.from_mask((tried & lasting).T)
     certain = runs[runs.length >= _LONG].to_mask(lost.shape[1], 0, len(lost)).T | (tried & single)

@@ -10,6 +10,7 @@ from itertools import zip_longest
 from pathlib import Path
 
 EMPTY = "n/a"
+_NOT_TEXT = ("=", "+", "-", "@", '"')  # with these, a cell starts a formula or a quotation
 _DECIMAL = re.compile(r"[+-]?\d+([.,])\d+")
 _MAYBE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}([.,])\d{3}")
 
@@ -132,14 +133,32 @@ def _header(
     )
 
 
-def write_table(path: Path, rows: Iterable[Mapping[str, object]]) -> None:
-    """Write rows as BIDS wants them: UTF-8, tabs, and "n/a" for what is absent."""
+def write_table(
+    path: Path, rows: Iterable[Mapping[str, object]], columns: Sequence[str] = ()
+) -> None:
+    """Write rows as BIDS wants them: UTF-8, tabs, and "n/a" for what is absent.
+
+    A .csv file gets commas, and the byte order mark by which spreadsheets know UTF-8.
+    """
     rows = list(rows)
-    columns = list(dict.fromkeys(column for row in rows for column in row))
-    with path.open("w", encoding="utf-8", newline="\n") as file:
-        for row in [dict(zip(columns, columns, strict=True)), *rows]:
-            cells = map(row.get, columns)
-            texts = (
-                EMPTY if cell is None else re.sub(r"[\t\r\n]", " ", str(cell)) for cell in cells
-            )
-            print(*(text or EMPTY for text in texts), sep="\t", file=file)
+    columns = columns or list(dict.fromkeys(column for row in rows for column in row))
+    lines = (
+        [re.sub(r"[\t\r\n]", " ", "" if cell is None else str(cell)) or EMPTY for cell in cells]
+        for cells in [columns, *(map(row.get, columns) for row in rows)]
+    )
+    commas = path.suffix.lower() == ".csv"
+    with path.open("w", encoding="utf-8-sig" if commas else "utf-8", newline="") as file:
+        if commas:
+            csv.writer(file).writerows(lines)
+        else:
+            file.writelines("\t".join(cells) + "\n" for cells in lines)
+
+
+def as_text(cell: object) -> object:
+    """Put an apostrophe before what a spreadsheet would not take as text."""
+    return f"'{cell}" if isinstance(cell, str) and cell.lstrip().startswith(_NOT_TEXT) else cell
+
+
+def from_text(cell: str) -> str:
+    """Undo `as_text`."""
+    return cell[1:] if as_text(cell[1:]) == cell else cell

@@ -1,6 +1,6 @@
 import pytest
 
-from eegcomplete.apps.tables import read_table, write_table
+from eegcomplete.recordings.tables import read_table, write_table
 
 CLEAN = "onset\tduration\tNote\n1.5\t2\tµV, noisy\n3\tn/a\tn/a\n"
 
