@@ -6,6 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+_FINITE = np.finfo(float).max
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class FillReport:
@@ -20,7 +22,8 @@ class FillReport:
         measured sample, and infinite for a placeholder that no model stands behind.
     unreliable : ndarray of bool
         The filled samples that :func:`repair` would leave marked as bad: those beyond
-        ``max_error`` or ``max_gap``. They are finite, but should decide nothing.
+        ``max_error`` or ``max_gap``. They are finite, but should decide nothing. In a stream with
+        ``detect="all"``, so are the faulty samples that nothing could replace.
     """
 
     filled: np.ndarray
@@ -39,4 +42,4 @@ def blank_report(shape: tuple[int, ...]) -> FillReport:
 
 def beyond(error: np.ndarray, max_error: float | None) -> np.ndarray:
     """Tell which errors are too large to rely on."""
-    return ~np.isfinite(error) | (error > (max_error or np.inf))
+    return ~(error <= (max_error or _FINITE))

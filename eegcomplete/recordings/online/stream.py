@@ -3,48 +3,52 @@
 from __future__ import annotations
 
 import warnings
-from dataclasses import replace
+from contextlib import nullcontext
 from typing import Any
 
 import mne
 import numpy as np
 
-from ...signals import causes
-from ...signals.dead.priors import Priors
-from ...signals.online.streaming import StreamFill
-from ...signals.pipeline import FittedCap
-from ...signals.runs import Runs
-from .. import channels, options
-from ..finding import DETECT, FOCAL, Search, Survey
-from ..model import Model, priors_of
+from ...signals.online.quality import State
+from ...signals.threads import own_threads
+from .. import options
+from ..finding import DETECT, Search
+from ..model import Model
 from ..options import DEFAULT
-from ..samples import Samples
 from ..wording import listing
+from .agreement import Agreement
 from .inputs import check_info, check_rate, real_array
+from .parts import Part, parts_of
 from .report import FillReport, beyond, blank_report
 
-_WINDOW = 2.0  # seconds of the stream whose reference and scale are compared with the model's
+_LARGEST = 1e25  # in any unit; a corrupt sample is read as no larger, so that no square overflows
+_THREADED = 90  # channels, from which BLAS would spread a product over threads, at a loss
+_EARLY = 5.0  # seconds in which a channel that is zero is looked for
+_LEARNING = (
+    "The stream has not yet learned its channels, which takes some seconds of EEG. Until then a "
+    "lost sample only holds the last value, and is flagged in stream.report.unreliable."
+)
 
 
 class Stream:
-    """Repair EEG as it arrives, with no delay.
+    """Repair EEG as it arrives, with no delay, and tell each electrode's state.
 
     A Kalman filter fills each lost sample from the past and from the other channels at that
     instant. The result does not depend on how the stream is cut into chunks.
 
     Parameters
     ----------
-    model : Model
+    model : Model or None
         What :func:`fit` learned from a calibration run with the same electrodes in place, at the
-        stream's rate and in its reference and unit.
+        stream's rate and in its reference and unit. With None, the stream learns from its own
+        samples and keeps doing so. Until it has a first model, every fill is unreliable.
     info : mne.Info
         The stream's channels, in the order of a chunk's rows. They are matched to the model's by
         name. Those in ``info["bads"]`` are always filled. Channels of types that the model lacks,
         such as triggers, pass through.
     detect : "all", or list of {"nan", "flat", "rail", "glitch"}
-        What counts as lost, beside NaN and inf. With "flat" or "rail", a channel does once it has
-        held one value for 0.2 s. "all" or "glitch" also replaces measured samples that are
-        faulty. Those never inform a fill, whether or not they are replaced.
+        What counts as lost, as in :func:`repair`; NaN and inf always do. "all" adds electrode
+        faults. What is found informs no fill, whether or not it is replaced.
     max_gap, max_error : float
         As in :func:`repair`. Fills beyond them are still written, and are flagged in ``report``.
 
@@ -57,40 +61,54 @@ class Stream:
 
     Examples
     --------
-    >>> stream = eegcomplete.Stream(eegcomplete.fit(calibration), info)  # doctest: +SKIP
+    >>> stream = eegcomplete.Stream(None, info)  # doctest: +SKIP
     >>> clean = stream.repair(chunk)  # doctest: +SKIP
+    >>> [name for name, state in stream.quality.items() if state != "fine"]  # doctest: +SKIP
     """
 
     def __init__(
         self,
-        model: Model,
+        model: Model | None,
         info: mne.Info,
         *,
         detect: Any = DETECT,
         max_gap: float = DEFAULT.max_gap,
         max_error: float | None = DEFAULT.max_error,
     ) -> None:
-        if not isinstance(model, Model):
+        if not isinstance(model, Model | None):
             raise TypeError(
-                f"A Stream needs a model from eegcomplete.fit; got {type(model).__name__}."
+                "A Stream needs a model from eegcomplete.fit, or None to learn as it goes; got "
+                f"{type(model).__name__}."
             )
         check_info(info)
-        if not (model.parts and model.sfreq):
-            raise ValueError(
-                "A study's model says how channels relate, but not how they move in time. Give a "
-                "Stream the model that eegcomplete.fit makes of a calibration run."
-            )
-        check_rate(model.sfreq, info, "model")
+        if model:
+            if not (model.parts and model.sfreq):
+                raise ValueError(
+                    "A study's model says how channels relate, but not how they move in time. Give "
+                    "a Stream the model that eegcomplete.fit makes of a calibration run, or None."
+                )
+            check_rate(model.sfreq, info, "model")
         self._settings = options.checked(max_gap=max_gap, max_error=max_error)
-        self._model, self._info, n_channels = model, info.copy(), info["nchan"]
+        self._info, detect = info.copy(), Search(detect=detect).detect
         self._bad = np.isin(info.ch_names, info["bads"])
-        self._recent = np.full((n_channels, max(round(_WINDOW * info["sfreq"]), 16)), np.nan)
-        self._recent_lost = np.ones(self._recent.shape, bool)
-        self._parts = self._matched({*Search(detect=detect).detect})
-        self._agreed, self._conflict, self._n_compared = False, "", 0
+        self._parts = parts_of(model, self._info, self._settings, detect)
+        self._agreement = Agreement(model, self._info, self._parts) if model else None
+        # Work in another thread sets BLAS's threads, and with them the rounding of large products.
+        self._threads = own_threads if info["nchan"] > _THREADED else nullcontext
         self._warned: set[str] = set()
-        self.report = blank_report((n_channels, 0))
+        self.report = blank_report((info["nchan"], 0))
         self.n_times = 0
+
+    @property
+    def quality(self) -> dict[str, State]:
+        """Each electrode's present state, by its name.
+
+        A state is one of the strings "fine", "flat", "railed", "noisy", "mains", "floating",
+        "lost" and "unknown", and its ``reason`` says more. It does not depend on ``detect``, and
+        reading it changes no fill.
+        """
+        states = {row: state for part in self._parts for row, state in part.states().items()}
+        return {self._info.ch_names[row]: states[row] for row in sorted(states)}
 
     def repair(self, chunk: np.ndarray, *, missing: np.ndarray | None = None) -> np.ndarray:
         """Return a repaired copy of the next samples, and describe it in ``report``.
@@ -108,19 +126,7 @@ class Stream:
         repaired : ndarray, shape (channels, times)
             Of the chunk's floating-point type, and finite in the repaired channel types.
         """
-        data, lost = self._checked(chunk, missing)
-        report = blank_report(data.shape)
-        start, length = 0, self._recent.shape[1]
-        while start < data.shape[1]:
-            at = self.n_times % length
-            piece = slice(start, min(start + length - at, data.shape[1]))
-            self._fill(data, lost, report, piece)
-            start, self.n_times = piece.stop, self.n_times + piece.stop - piece.start
-            if self.n_times % length == 0 and not self._agreed:
-                self._compare()
-        self.report = report
-        self._warn()
-        return data
+        return self._repair(chunk, missing, self._bad)
 
     def callback(
         self, data: np.ndarray, timestamps: np.ndarray, info: mne.Info
@@ -139,54 +145,43 @@ class Stream:
         Returns
         -------
         data, timestamps : ndarray
-            The repaired samples, and the times.
+            The repaired samples, and the times. Integers come back as integers, with each fill
+            rounded and held within the range of their type.
         """
         if info["ch_names"] != self._info["ch_names"]:
             raise ValueError(
                 "The stream's channels have changed since this Stream was made. Pick, rename and "
                 "add channels first, and then make it from the stream's info."
             )
-        missing = np.isin(info["ch_names"], info["bads"]) if info["bads"] else None
-        return self.repair(np.transpose(data), missing=missing).T, timestamps
+        bad = self._bad | np.isin(info["ch_names"], info["bads"]) if info["bads"] else self._bad
+        repaired = self._repair(np.transpose(data), None, bad).T
+        if (dtype := np.asarray(data).dtype).kind in "iu":  # mne-lsl would cast, and so wrap
+            limits = np.iinfo(dtype)
+            fills = repaired.round().clip(limits.min, np.nextafter(limits.max + 1.0, 0))
+            repaired = np.where(self.report.filled.T, fills.astype(dtype), data)
+        return repaired, timestamps
 
     def __repr__(self) -> str:
         seconds = self.n_times / self._info["sfreq"]
         return f"<Stream | {self._info['nchan']} channels, {seconds:.1f} s so far>"
 
-    def _matched(self, detect: set[str]) -> list[tuple[str, np.ndarray, StreamFill]]:
-        """Return the rows and the filter of each type that the model shares with the stream."""
-        info, types = self._info, np.array(self._info.get_channel_types())
-        samples, parts = Samples(mne.io.RawArray(self._recent, info, verbose="error")), []
-        found = _survey({}, self._recent_lost)
-        for kind, learned in self._model.parts.items():
-            members = np.isin(types, channels.MEG if kind == "meg" else kind)
-            own = {info.ch_names[row]: row for row in np.flatnonzero(members)}
-            known = [own.pop(name, -1) for name in learned.names]
-            if max(known) < 0:
-                continue
-            rows = np.array([*known, *own.values()])
-            track = found.track_of(samples, rows.clip(0)).without_places(rows < 0)
-            modelled, dead = np.split(np.arange(len(rows)), [len(known)])
-            part = StreamFill(
-                FittedCap.of(learned.signal, modelled, track, dead, Priors(), self._settings),
-                absent=rows < 0,
-                usable=(rows >= 0) & ~self._bad[rows],
-                zero=np.isin(info.ch_names, learned.signature.zero)[rows] & ~self._bad[rows],
-                max_gap=self._settings.max_gap,
-                holds=bool({"all", causes.FLAT, causes.RAIL} & detect),
-                faults=bool({"all", causes.GLITCH} & detect) and kind not in FOCAL,
-            )
-            parts.append((kind, rows[rows >= 0], part))
-        if not parts:
-            raise ValueError(
-                f"None of the stream's channels ({listing(info.ch_names, 4)}) has the name and "
-                f"type of one of the model's ({listing(self._model.ch_names, 4)}). Use "
-                "rename_channels and set_channel_types on the stream."
-            )
-        return parts
+    def _repair(self, chunk: Any, missing: Any, bad: np.ndarray) -> np.ndarray:
+        data, samples = self._checked(chunk, missing, bad)
+        report, start, hop = blank_report(data.shape), 0, self._parts[0].fill.hop
+        with self._threads():
+            while start < len(samples):
+                piece = slice(start, min(start + hop - self.n_times % hop, len(samples)))
+                for part in self._parts:
+                    self._fill(part, samples[piece], bad, data[:, piece], report, piece)
+                start, self.n_times = piece.stop, self.n_times + piece.stop - piece.start
+                if self._agreement and not self._agreement.reached:
+                    self._agreement.add(samples[piece], report, piece, self.n_times)
+        self.report = report
+        self._warn()
+        return data
 
-    def _checked(self, chunk: Any, missing: Any) -> tuple[np.ndarray, np.ndarray]:
-        """Return a copy of the chunk, and the mask of what the caller says is lost."""
+    def _checked(self, chunk: Any, missing: Any, bad: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return a copy of the chunk, and its (times, channels) samples with NaN where lost."""
         data, n_channels = real_array(chunk, "chunk"), len(self._bad)
         if data.ndim != 2 or len(data) != n_channels:
             remedy = "Give a row for each channel of the info that the Stream was made with."
@@ -195,7 +190,11 @@ class Stream:
             raise ValueError(
                 f"chunk must have the shape ({n_channels}, times); got {data.shape}. {remedy}"
             )
-        lost = ~np.isfinite(data) | self._bad[:, None]
+        samples = data.T.astype(float, order="C")
+        if np.count_nonzero(np.abs(samples) > _LARGEST):
+            samples = np.where(np.isinf(samples), np.nan, samples.clip(-_LARGEST, _LARGEST))
+        if np.count_nonzero(bad):
+            samples[:, bad] = np.nan
         if missing is not None:
             mask = np.asarray(missing)
             if mask.dtype != bool or mask.shape not in (data.shape, data.shape[:1]):
@@ -203,67 +202,68 @@ class Stream:
                     f"missing must be a boolean array of shape {data.shape} or ({n_channels},); "
                     f"got {mask.dtype} of shape {mask.shape}."
                 )
-            lost |= mask if mask.ndim == 2 else mask[:, None]
-        return data, lost
+            samples.T[mask] = np.nan
+        return data, samples
 
-    def _fill(self, data: np.ndarray, lost: np.ndarray, report: FillReport, piece: slice) -> None:
-        for _, rows, part in self._parts:
-            measured = data[rows, piece]
-            values, filled, error, gap = part.run(measured.T, lost[rows, piece].T)
-            if not self._agreed:
-                at = self.n_times % self._recent.shape[1]
-                self._recent[rows, at : at + len(values)] = measured
-                self._recent_lost[rows, at : at + len(values)] = filled.T
-            if filled.any():
-                doubtful = gap[:, None] | beyond(error, self._settings.max_error)
-                data[rows, piece] = np.where(filled.T, values.T, measured)
-                report.filled[rows, piece], report.error[rows, piece] = filled.T, error.T
-                report.unreliable[rows, piece] = (filled & (doubtful | bool(self._conflict))).T
-
-    def _compare(self) -> None:
-        """Compare the last seconds with the model, until they once agree with it."""
-        shown = (~self._recent_lost).mean(1) > 0.5
-        zero = shown & ~((self._recent != 0) & ~self._recent_lost).any(1)
-        groups = {kind: np.sort(rows[~zero[rows]]) for kind, rows, _ in self._parts}
-        if not (groups := {kind: rows for kind, rows in groups.items() if shown[rows].sum() > 1}):
+    def _fill(
+        self,
+        part: Part,
+        samples: np.ndarray,
+        bad: np.ndarray,
+        data: np.ndarray,
+        report: FillReport,
+        piece: slice,
+    ) -> None:
+        """Repair one type in a piece of the chunk, whose ``data`` are changed in place."""
+        if not (written := part.run(samples, bad)):
             return
-        found = replace(_survey(groups, self._recent_lost), zero=np.flatnonzero(zero).tolist())
-        recent = Samples(mne.io.RawArray(self._recent, self._info, verbose="error"))
-        try:
-            priors_of(self._model, recent, found, {})
-        except ValueError as error:
-            self._conflict = f"{error} Meanwhile, every fill is flagged as unreliable."
-            self._n_compared = shown.sum()
-            return
-        # A sum of channels that showed another reference cannot be seen while one is lost.
-        if shown.sum() >= self._n_compared:
-            self._agreed, self._conflict = True, ""
+        values, filled, error, unrepaired = written
+        unreliable = beyond(error, self._settings.max_error)
+        if unrepaired is not None:
+            unreliable |= unrepaired
+        rows = part.index
+        data[rows] = np.where(filled.T, values.T, data[rows])
+        report.filled[rows, piece], report.error[rows, piece] = filled.T, error.T
+        report.unreliable[rows, piece] = unreliable.T
 
     def _warn(self) -> None:
         """Say each thing once."""
-        notes = {"conflict": self._conflict}
-        if "unreliable" not in self._warned and not self._conflict:
-            rows = np.flatnonzero(self.report.unreliable.any(1))
-            notes["unreliable"] = _unreliable(self._info, self.report, rows) if len(rows) else ""
+        conflict = self._agreement.conflict if self._agreement else ""
+        notes = {"conflict": conflict}
+        if (
+            self.n_times - self.report.filled.shape[1] < _EARLY * self._info["sfreq"]
+            and self.n_times >= self._info["sfreq"] / 2
+        ):
+            notes["reference"] = self._reference_note()
+        if np.count_nonzero(self.report.unreliable) and not conflict:
+            learning = not all(part.fill.filter.cap.model for part in self._parts)
+            if (name := "learning" if learning else "unreliable") not in self._warned:
+                notes[name] = _LEARNING if learning else self._unreliable_note()
         for name, note in notes.items():
             if note and name not in self._warned:
                 self._warned.add(name)
-                warnings.warn(note, RuntimeWarning, stacklevel=3)
+                warnings.warn(note, RuntimeWarning, stacklevel=4)
 
-
-def _survey(groups: dict[str, np.ndarray], lost: np.ndarray) -> Survey:
-    none = np.empty(0, np.int64)
-    return Survey(groups, [], none, none, missing=Runs.from_mask(lost))
-
-
-def _unreliable(info: mne.Info, report: FillReport, rows: np.ndarray) -> str:
-    note = (
-        f"Some fills of {listing([info.ch_names[row] for row in rows])} are beyond max_gap or "
-        "max_error. This is said once: check stream.report.unreliable after each chunk."
-    )
-    if len(unknown := np.flatnonzero(np.isinf(report.error).any(1))):
-        note += (
-            f" The model lacks {listing([info.ch_names[row] for row in unknown])}: fit it on a "
-            "run in which they work, or give info their positions with set_montage."
+    def _reference_note(self) -> str:
+        names = [self._info.ch_names[row] for part in self._parts for row in part.new_references()]
+        if not names:
+            return ""
+        return (
+            f"Zero throughout: {listing(names)}. It may be the reference, so it stays zero, and a "
+            "calibration must then be in that reference too. To rebuild a dead channel, add it to "
+            'info["bads"].'
         )
-    return note
+
+    def _unreliable_note(self) -> str:
+        names, report = np.array(self._info.ch_names), self.report
+        note = (
+            f"Some fills of {listing(names[report.unreliable.any(1)])} are beyond max_gap or "
+            "max_error, or a fault there could not be replaced. This is said once: check "
+            "stream.report.unreliable after each chunk."
+        )
+        if self._agreement and (unknown := np.isinf(report.error).any(1)).any():
+            note += (
+                f" The model lacks {listing(names[unknown])}: fit it on a run in which they work, "
+                "or give info their positions with set_montage."
+            )
+        return note

@@ -1,4 +1,4 @@
-"""Following each channel's level through a stream.
+"""Following each channel's level through a stream, and how far it strays while it is not seen.
 
 This is Holt's smoothing with critical damping. With ``e`` the mean of the samples less the level,
 and a memory of ``T`` samples:
@@ -8,6 +8,10 @@ and a memory of ``T`` samples:
 so a steady drift leaves no lag. Slow waves of the brain must pass, which takes a long memory. But
 the part of ``e`` that the other channels do not explain is an electrode's own, and where that
 keeps one sign it is followed with a short memory too.
+
+A lost channel's level goes on along its slope. The error of that is measured while the channel is
+still there, as a variogram: the mean square of ``a(t + h) - a(t) - slope(t) h`` at a few lags
+``h``, where ``a`` is the level with the electrode's own part of ``e``.
 """
 
 from __future__ import annotations
@@ -16,14 +20,17 @@ from collections import deque
 
 import numpy as np
 
-from ..model.gaussian import leave_one_out
-from ..model.spatial import Spatial
+from ..model.signal import SignalModel
 
 _LONG, _SHORT = 15.0, 2.0  # seconds of memory
 _FIRST, _SETTLING = 1.5, 6.0  # after a restart: seconds of memory, and the age over the memory
 _BIASED = 4.0  # standard deviations of the unexplained part's recent mean, from which it is drift
-_UNDONE = 4  # calls of `steer`, about a second, in which a gradual fault may go unnoticed
+_UNDONE = 4  # hops, about a second, in which a gradual fault may go unnoticed
 _COUPLING = 3.0  # the largest eigenvalue of the loop over all channels that `_SHORT` keeps damped
+_STRIDE = 4  # hops between the variogram's samples
+_LAGS = 4 ** np.arange(4)  # in strides, so about 1 to 64 s
+_AVERAGED = 30  # samples of the variogram
+_SWING = 1.5  # seconds over which `Level.swing` is measured
 
 
 def passed(frequencies: np.ndarray) -> np.ndarray:
@@ -32,38 +39,76 @@ def passed(frequencies: np.ndarray) -> np.ndarray:
 
 
 class Drift:
-    """The level of each channel. The caller adds ``step`` to ``value`` at each sample."""
+    """The level of each channel.
 
-    def __init__(self, level: np.ndarray, spatial: Spatial, sfreq: float) -> None:
-        self.value, self._spatial = level.copy(), spatial
-        self.step, self._slope, self._bias = np.zeros((3, len(level)))
+    Attributes
+    ----------
+    course : ndarray, shape (hop + 1, channels)
+        The level at each sample of the present hop, and at the first of the next.
+    """
+
+    def __init__(self, model: SignalModel, hop: int) -> None:
+        spatial, sfreq, level = model.spatial, model.sources.sfreq, model.level.mean.mean(1)
+        self._scale, self._ramp = spatial.scale, np.arange(hop + 1.0)[:, None]
+        self.course = np.tile(level, (hop + 1, 1))
+        self._slope, self._bias = np.zeros((2, len(level)))
         self._history = deque([np.array([level, self._slope, self._bias])], _UNDONE)
-        self._age = np.inf
+        self._age, self._hops = np.inf, 0
         root = np.sqrt(spatial.precision.diagonal())
         coupling = np.linalg.eigvalsh(spatial.precision / np.outer(root, root))[-1]
         self._long, self._short = _LONG * sfreq, _SHORT * sfreq * max(coupling / _COUPLING, 1)
 
-    def steer(self, signal: np.ndarray, inlier: np.ndarray) -> None:
-        """Set ``step`` from the (times, channels) samples since the last call, less the level.
+        # What the EEG itself adds to the variogram is part of a fill's other error.
+        self._stationary = 2 * spatial.residual_variance * spatial.scale**2
+        swing = (model.level.swing**2 - 2 * model.level.spread**2).clip(0)
+        self._past = np.full((2, _LAGS[-1], len(level)), np.nan)  # a ring of a, and of the slope
+        self._variogram, self._counts = np.zeros((2, len(_LAGS), len(level)))
+        self._variogram[0] = self._stationary + swing * (_STRIDE * hop / sfreq / _SWING) ** 2
+        self._excess: np.ndarray | None = None
 
-        A channel with no ``inlier`` sample keeps its slope, which fades, so it stays bounded.
+    def steer(
+        self, mean: np.ndarray, own: np.ndarray, variance: np.ndarray, seen: np.ndarray
+    ) -> None:
+        """Begin the next hop, given the last one's ``mean`` less the level, in channels ``seen``.
+
+        ``own`` is the part of it that the other channels leave, and ``variance`` is expected of
+        that; both are in units of `Spatial.scale`. A channel that is not seen keeps its slope,
+        which fades, so it stays bounded.
         """
-        self._history.append(np.array([self.value, self._slope, self._bias]))
-        spatial, count, elapsed = self._spatial, inlier.sum(0), len(signal)
-        mean = signal.sum(0, where=inlier) / count.clip(1)
-        scores = spatial.precision @ (mean / spatial.scale)
-        residual, variance = leave_one_out(
-            spatial.precision, scores[None, :, None], count[None] == 0
-        )
-        own = np.where(count, residual.ravel(), 0)
-        self._bias += min(elapsed / self._short, 1) * (own - self._bias)
-        rate = self._bias**2 / (self._bias**2 + _BIASED**2 * variance[0]) / self._short
-        own *= spatial.scale
-        self._age += elapsed
-        memory = np.clip(self._age / _SETTLING, self._long * _FIRST / _LONG, self._long)
-        pull = mean / memory**2 + own * rate**2
-        self._slope += elapsed * np.where(count, pull, -self._slope / self._long)
-        self.step = self._slope + 2 * (mean / memory + own * rate)
+        level, hop = self.course[-1], len(self.course) - 1
+        self._history.append(np.array([level, self._slope, self._bias]))
+        mean, own = np.where(seen, mean, 0), np.where(seen, own, 0)
+        self._bias += min(hop / self._short, 1) * (own - self._bias)
+        rate = self._bias**2
+        rate /= (rate + _BIASED**2 * variance) * self._short
+        own *= self._scale
+        if self._hops % _STRIDE == 0:
+            self._measure(np.where(seen, level + own, np.nan))
+        self._age, self._hops = self._age + hop, self._hops + 1
+        memory = min(max(self._age / _SETTLING, self._long * _FIRST / _LONG), self._long)
+        own *= rate
+        pull = mean / memory**2 + own * rate
+        self._slope += hop * np.where(seen, pull, self._slope / -self._long)
+        self.course = level + self._ramp * (self._slope + 2 * (mean / memory + own))
+
+    def variance(self, unseen: np.ndarray) -> np.ndarray:
+        """Return the variance of each level after so many samples in which it was not seen.
+
+        Between lags it is interpolated. Beyond the last, it grows by the power law of the last
+        two, if they differ by more than a stationary signal's would.
+        """
+        if self._excess is None:
+            self._excess = self._beyond_eeg()
+        table, strides = self._excess, unseen / (_STRIDE * (len(self.course) - 1))
+        place = np.interp(strides, [0, *_LAGS], np.arange(len(table)))
+        below, columns = place.astype(int).clip(max=len(_LAGS) - 1), np.arange(len(unseen))
+        low, high = table[below, columns], table[below + 1, columns]
+        variance = low + (high - low) * (place - below) ** 1.5
+        if strides.max() > _LAGS[-1]:
+            growth = (table[-1] + self._stationary) / (table[-2] + self._stationary)
+            power = np.where(growth > 2, np.log(growth.clip(1, 16)) / np.log(4), 0)
+            variance *= (strides / _LAGS[-1]).clip(1) ** power
+        return variance
 
     def restart(self, sizes: np.ndarray) -> None:
         """Jump to levels whose slopes are unknown, and learn those with a memory that grows."""
@@ -72,10 +117,45 @@ class Drift:
 
     def jump(self, sizes: np.ndarray) -> None:
         """Move each channel's level at once, and for good."""
-        self.value += sizes
+        self.course += sizes
+        self._past[0] += sizes
         for state in self._history:
             state[0] += sizes
 
     def retract(self, rows: np.ndarray) -> None:
         """Forget what some channels have lately shown of their level."""
-        self.value[rows], self._slope[rows], self._bias[rows] = self._history[0][:, rows]
+        self.course[:, rows], self._slope[rows], self._bias[rows] = self._history[0][:, rows]
+
+    def inherit(self, other: Drift, own: np.ndarray, theirs: np.ndarray) -> None:
+        """Go on, in the rows ``own``, from the rows ``theirs`` of an earlier model's level."""
+        for name in ("course", "_slope", "_bias", "_past", "_variogram", "_counts"):
+            getattr(self, name)[..., own] = getattr(other, name)[..., theirs]
+        self._history[0] = np.array([self.course[0], self._slope, self._bias])
+        self._age, self._hops = other._age, other._hops
+
+    def _measure(self, level: np.ndarray) -> None:
+        """Add the errors of the forecasts of ``level``, which is NaN where it was not seen."""
+        now, stride = self._hops // _STRIDE, _STRIDE * (len(self.course) - 1)
+        then, slope = self._past[:, (now - _LAGS) % _LAGS[-1]]
+        reach = self._long * -np.expm1(_LAGS[:, None] * -stride / self._long)  # the slope fades
+        squares = (level - then - slope * reach) ** 2
+        known = squares == squares
+        self._counts += known
+        change = np.where(known, squares - self._variogram, 0)
+        self._variogram += change / np.minimum(np.maximum(self._counts, 1), _AVERAGED)
+        self._past[:, now % _LAGS[-1]] = level, self._slope
+        self._excess = None
+
+    def _beyond_eeg(self) -> np.ndarray:
+        """Return the variogram less the EEG's part, from lag zero on.
+
+        A lag that is not yet measured follows from the one before, as under a steady drift. No
+        channel counts as steadier than the median one.
+        """
+        table = np.zeros((len(_LAGS) + 1, len(self._scale)))
+        table[1:] = np.maximum(self._variogram - self._stationary, 0)
+        if not self._counts[1:].all():
+            for lag in range(1, len(_LAGS)):
+                table[lag + 1] = np.where(self._counts[lag], table[lag + 1], 16 * table[lag])
+        median = np.sort(table, axis=1)[:, (table.shape[1] - 1) // 2, None]
+        return np.maximum.accumulate(np.maximum(table, median))

@@ -1,216 +1,205 @@
 """A Kalman filter on a `Predictor`, in which a channel is either measured exactly or hidden.
 
-With the innovation ``v = x - E[x | past]`` and its covariance ``S``, the hidden channels ``m``
-get ``E[x_m | past] + S_mo inv(S_oo) v_o``, and the state is revised by the same scores
-``inv(S_oo) v_o``. So a fill is never taken for a measurement. The state's covariance has two parts:
+It works on the components ``s = U x``. Each has a state ``z``, with a covariance ``D`` of its own,
+so their innovations ``e`` are independent, with the variances ``v = q + c' D c``. The hidden
+channels ``m`` take the values that make those most likely. With ``W = diag(1 / v)``:
 
-    S = A diag(q_k + c_k' D_k c_k) A' + H P H'
+    e = e0 - U_m inv(U_m' W U_m) U_m' W e0        for the innovations e0 of any guess
+    z' = T z + (h / v) e                          T = F + g c',  h = T D c + q g
+    D' = T D T' + q g g' - i h h'                 i = diag(W - W U_m inv(U_m' W U_m) U_m' W)
 
-``P`` is joint over the states of a few hidden channels, and exact. Where many are hidden it would
-be too large, and the uncertainty is kept as one small ``D_k`` for each component instead, which is
-exact for a lost packet. Neither depends on the data, and both settle, so the gains are renewed at
-growing intervals while the same channels stay hidden.
+The information ``i`` is what the measured channels say of a component, so a fill is never taken
+for a measurement. Leaving out the covariance between components is exact for a lost packet, and
+no step then costs more than ``channels**2`` times the number of hidden ones. ``D`` does not depend
+on the data and settles, so it is renewed at growing intervals.
 """
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg.lapack import dpotrf, dtrtri
 
 from .predictor import Predictor
 
-_JOINT = 24  # the most channels in P
-_LINGER = 3  # renewals for which a channel that is measured again stays in P
-_GROWTH, _SELDOM = 7, 64  # samples between renewals: times those since a change, and at most
+_EAGER = 3  # samples after a lost packet at each of which D is renewed
+_OFTEN, _SELDOM = 12, 64  # the least and the most samples between renewals otherwise
 _SETTLED = 0.1  # the share of each innovation's variance below which D is dropped
 
 
-@dataclass(frozen=True, eq=False)
-class Covariance:
-    """The uncertainty of the state.
+class Uncertainty(NamedTuple):
+    """``D`` as (components, states, states), ``1 / v``, and ``h`` as (components, states).
 
-    Attributes
-    ----------
-    idle : ndarray of int, shape (channels,)
-        The renewals since each channel was last hidden; those below `_LINGER` are in ``joint``.
-    joint : ndarray, shape (rows * states, rows * states)
-        ``P``.
-    apart : ndarray, shape (components, states, states), or None
-        ``D``.
+    ``correction`` is ``h / v``, transposed, and ``precision`` is ``diag(U' W U)``.
     """
 
-    idle: np.ndarray
-    joint: np.ndarray
-    apart: np.ndarray | None
-
-
-@dataclass(frozen=True, eq=False)
-class Gain:
-    """How a sample with the channels ``hidden`` is used.
-
-    Attributes
-    ----------
-    hidden : ndarray of int
-    precision : ndarray, shape (channels, channels)
-        ``inv(S_oo)``, with zeros for the hidden channels. It turns the innovation into scores.
-    prior : ndarray, shape (channels,)
-        Each channel's variance, given the past.
-    to_hidden : ndarray, shape (hidden, channels)
-        ``S_mo``.
-    patterns, to_joint : ndarray
-        The columns of ``U`` of the channels in ``P``, and ``P H'``.
-    to_apart : ndarray, shape (components, states), or None
-        ``D_k c_k``.
-    after : Covariance
-    """
-
-    hidden: np.ndarray
+    covariance: np.ndarray
+    weights: np.ndarray
+    cross: np.ndarray
+    correction: np.ndarray
     precision: np.ndarray
-    prior: np.ndarray
-    to_hidden: np.ndarray
-    patterns: np.ndarray
-    to_joint: np.ndarray
-    to_apart: np.ndarray | None
-    after: Covariance
+
+
+class Gain(NamedTuple):
+    """How a sample with some hidden channels is used: ``e = e0 - back @ root @ e0``.
+
+    The rows of ``figures`` are ``1 / v``, and the last two arrays of `Filtered`.
+    """
+
+    root: np.ndarray
+    back: np.ndarray
+    figures: np.ndarray
+
+
+class Filtered(NamedTuple):
+    """Arrays that broadcast to (times, channels).
+
+    Attributes
+    ----------
+    signal : ndarray
+        The samples, with estimates for the hidden ones.
+    scores, precision : ndarray
+        ``U' W e`` and its variance. Their ratio is a measured sample less its prediction from
+        the past and the other channels.
+    variance : ndarray
+        That of each hidden sample's estimate, and zero for the others.
+    """
+
+    signal: np.ndarray
+    scores: np.ndarray
+    precision: np.ndarray
+    variance: np.ndarray
 
 
 class Kalman:
-    """The filter. For each sample, call `plan` when ``due`` or the mask changes, then `advance`.
+    """The filter. It changes no array in place, so a shallow copy can go back in time."""
 
-    Attributes
-    ----------
-    predicted : ndarray, shape (channels,)
-        The next sample, given the past.
-    due : int
-        The samples for which the last gain is still good.
-    """
-
-    def __init__(self, predictor: Predictor, brief: int) -> None:
-        """Know nothing yet. ``D`` is renewed at every sample for ``brief`` after a change."""
+    def __init__(self, predictor: Predictor) -> None:
+        """Know nothing yet."""
         n_channels, size = predictor.weights.shape
-        self._predictor, self._brief = predictor, brief
-        self._step = np.column_stack([predictor.transition, predictor.entry])
-        self._state = np.zeros((n_channels, size + 1))  # with room for the present sample
-        self._covariance = Covariance(
-            np.full(n_channels, _LINGER), np.empty((0, 0)), predictor.stationary
-        )
-        self._mask, self._age = np.zeros(n_channels, bool), 0
-        self._calm = self._spread(predictor.innovation)
-        self.predicted, self.due = np.zeros(n_channels), 0
+        entry = predictor.entry
+        self._predictor, self._patterns = predictor, predictor.unmixing.T.copy()
+        self._squares, self._weights = self._patterns**2, predictor.weights.T.copy()
+        self._step = np.column_stack([predictor.transition, entry])
+        self._loop = predictor.transition + entry[:, None] * predictor.weights[:, None]
+        self._loop_t = self._loop.swapaxes(1, 2).copy()
+        self._driven = predictor.innovation[:, None] * entry
+        self._noise = self._driven[:, :, None] * entry
+        self._state = np.zeros((size + 1, n_channels))  # the last row is the prediction of s
+        self._settled = self._uncertainty(np.zeros_like(predictor.stationary))
+        self._now = self._uncertainty(predictor.stationary)
+        self._hidden, self._count = np.zeros(n_channels, bool), 0
+        self._gain = self._condition()
+        self._eager, self._age, self._due = _EAGER, 0, 1
 
-    def plan(self, hidden: np.ndarray) -> Gain:
-        """Return the gain for the next sample. Until `advance`, another call replaces it."""
-        if not np.array_equal(hidden, self._mask):
-            self._mask, self._age = hidden.copy(), 0
-        gain = self._renew(hidden)
-        eager = gain.after.apart is not None and self._age < self._brief
-        self.due = 1 if eager else min(_GROWTH * self._age + 2, _SELDOM)
-        return gain
+    @property
+    def predicted(self) -> np.ndarray:
+        """The next sample, given the past."""
+        return self._predictor.mixing @ self._state[-1]
 
-    def advance(self, gain: Gain, sample: np.ndarray, scores: np.ndarray) -> None:
-        """Complete ``sample`` in place, and move on. ``scores`` come from ``gain.precision``."""
-        predictor, state = self._predictor, self._state
-        past = state[:, :-1]
-        if len(gain.hidden):
-            sample[gain.hidden] = self.predicted[gain.hidden] + gain.to_hidden @ scores
-        if len(gain.to_joint):
-            past += gain.patterns @ (gain.to_joint @ scores).reshape(-1, past.shape[1])
-        if gain.to_apart is not None:
-            past += gain.to_apart * (scores @ predictor.mixing)[:, None]
-        state[:, -1] = predictor.unmixing @ sample
-        past[:] = moved = state @ self._step.T
-        self.predicted = predictor.mixing @ np.einsum("kj,kj->k", predictor.weights, moved)
-        self._covariance = gain.after
-        self._age += 1
-        self.due -= 1
+    @property
+    def variance(self) -> np.ndarray:
+        """The variances ``v`` of the components' innovations."""
+        return 1 / self._now.weights
+
+    def filter(self, signal: np.ndarray, hidden: np.ndarray) -> Filtered:
+        """Take in (times, channels) samples, whose ``hidden`` ones must be zero."""
+        # One product for each sample, as the rounding of a single large one varies with its size.
+        innovations = (self._predictor.unmixing @ signal[:, :, None])[..., 0]
+        components, masks, width = innovations.copy(), hidden.tobytes(), signal.shape[1]
+        state, spare, key = self._state.copy(), np.empty_like(self._state), self._hidden.tobytes()
+        here, there = (state, state[:-1], state[-1]), (spare, spare[:-1], spare[-1])
+        step, weights, ones, figures = self._step, self._weights, np.ones(len(state) - 1), []
+        for time, innovation in enumerate(innovations):
+            mask = masks[time * width : (time + 1) * width]
+            if mask != key or not self._due:
+                self._plan(hidden[time], changed=mask != key)
+                key = mask
+            gain, (_, past, predicted) = self._gain, there
+            innovation -= here[2]
+            if self._count == width:
+                innovation[:] = 0
+            elif self._count:
+                innovation -= gain.back.dot(gain.root.dot(innovation))
+            np.add(here[2], innovation, out=components[time])
+            step.dot(here[0], past)
+            past += self._now.correction * innovation
+            ones.dot(weights * past, predicted)
+            here, there = there, here
+            figures.append(gain.figures)
+            self._age += 1
+            self._due -= 1
+        self._state = here[0]
+        same = figures[0] is figures[-1]
+        inverse, precision, variance = figures[0] if same else np.array(figures).swapaxes(0, 1)
+        innovations *= inverse
+        scores = (self._patterns @ innovations[:, :, None])[..., 0]
+        if 1 in masks:
+            signal = np.where(
+                hidden, (self._predictor.mixing @ components[:, :, None])[..., 0], signal
+            )
+        return Filtered(signal, scores, precision, variance)
 
     def retract(self, rows: np.ndarray, errors: np.ndarray) -> None:
         """Take out of the state what the last (times, rows) samples are now known to be off by."""
-        predictor, past = self._predictor, self._state[:, :-1]
-        wrong = np.zeros((len(rows), past.shape[1]))
+        predictor, wrong = self._predictor, np.zeros((len(self._step), len(rows)))
         for error in errors:
-            wrong = wrong @ predictor.transition.T + error[:, None] * predictor.entry
-        past -= predictor.unmixing[:, rows] @ wrong
-        self.predicted = predictor.mixing @ np.einsum("kj,kj->k", predictor.weights, past)
+            wrong = predictor.transition @ wrong + predictor.entry[:, None] * error
+        past = self._state[:-1] - wrong @ self._patterns[rows]
+        self._state = np.vstack([past, np.sum(self._weights * past, axis=0)])
 
-    def _spread(self, variance: np.ndarray) -> np.ndarray:
-        return (self._predictor.mixing * variance) @ self._predictor.mixing.T
+    def _plan(self, hidden: np.ndarray, *, changed: bool) -> None:
+        """Renew ``D`` if that is due, and then the gain."""
+        before = self._now
+        if not self._due:
+            self._renew()
+        if changed:
+            self._hidden, self._count, self._age = hidden.copy(), int(np.count_nonzero(hidden)), 0
+            self._due = min(self._due, _OFTEN)
+        if 4 * self._count > 3 * len(hidden) and self._age < _SELDOM:
+            self._eager, self._due = _EAGER, 1
+        if changed or self._now is not before:
+            self._gain = self._condition()
 
-    def _renew(self, hidden: np.ndarray) -> Gain:
-        """Take one step of the Riccati recursion."""
-        predictor, (n_channels, size) = self._predictor, self._predictor.weights.shape
-        lost, seen = np.flatnonzero(hidden), np.flatnonzero(~hidden)
-        crowded = len(lost) > min(_JOINT, 3 * n_channels // 4)
-        before = self._regrouped(hidden, crowded)
-        rows, joint, apart = np.flatnonzero(before.idle < _LINGER), before.joint, before.apart
-        variance, to_apart, total = predictor.innovation, None, self._calm
-        if apart is not None:
-            to_apart = np.einsum("kij,kj->ki", apart, predictor.weights)
-            variance = variance + np.einsum("ki,ki->k", to_apart, predictor.weights)
-            total = self._spread(variance)
-        patterns, to_joint = predictor.unmixing[:, rows], np.empty((0, n_channels))
-        if len(rows):
-            reach = (patterns[:, :, None] * predictor.weights[:, None]).reshape(n_channels, -1)
-            reach = predictor.mixing @ reach
-            to_joint = joint @ reach.T
-            total = total + reach @ to_joint
-        root = np.zeros((len(seen), n_channels))  # precision = root' root
-        if len(seen):
-            root[:, seen] = dtrtri(dpotrf(total[seen][:, seen], lower=1)[0], lower=1)[0]
-        if len(rows):
-            # The errors of the states and of the present sample, which then enters the states.
-            count, shared = len(rows), np.vstack([to_joint, total[rows]])
-            both = np.hstack([np.vstack([joint, to_joint[:, rows].T]), shared[:, rows]])
-            shared = shared @ root.T
-            both -= shared @ shared.T
-            for _ in range(2):
-                moved = predictor.transition @ both[:-count].reshape(count, size, -1)
-                moved += predictor.entry[:, None] * both[-count:, None]
-                both = moved.reshape(count * size, -1).T
-            joint = (both + both.T) / 2
-        if apart is not None and to_apart is not None:
-            # Beside P, the components take the completed sample as measured.
-            information = np.sum((root @ predictor.mixing) ** 2, 0) if crowded else 1 / variance
-            apart = self._apart_after(apart, to_apart, variance, information)
-            if not crowded and (variance < (1 + _SETTLED) * predictor.innovation).all():
-                apart = None
-        after = Covariance(before.idle, joint, apart)
-        prior = total.diagonal()
-        return Gain(lost, root.T @ root, prior, total[lost], patterns, to_joint, to_apart, after)
+    def _renew(self) -> None:
+        """Take one step of the Riccati recursion, for the last sample."""
+        now, root = self._now, self._gain.root
+        self._eager = max(self._eager - 1, 0)
+        self._due = 1 if self._eager else min(max(2 * self._age, _OFTEN), _SELDOM)
+        if not self._count and (now.weights * self._predictor.innovation).min() > 1 - _SETTLED:
+            self._now, self._eager, self._due = self._settled, 0, _SELDOM
+            return
+        covariance = self._loop @ now.covariance @ self._loop_t
+        covariance += self._noise
+        if self._count < len(now.weights):
+            information = now.weights - np.einsum("mk,mk->k", root, root)
+            covariance -= np.einsum("ki,kj->kij", now.cross * information[:, None], now.cross)
+        self._now = self._uncertainty(covariance)
 
-    def _regrouped(self, hidden: np.ndarray, crowded: bool) -> Covariance:
-        """Give newly hidden channels a place in ``P``; if ``crowded``, fold ``P`` into ``D``."""
-        last, (n_channels, size) = self._covariance, self._predictor.weights.shape
-        old, apart = last.idle < _LINGER, last.apart
-        if crowded:
-            apart = np.zeros((n_channels, size, size)) if apart is None else apart
-            if count := np.count_nonzero(old):
-                patterns = self._predictor.unmixing[:, old]
-                halves = (patterns @ last.joint.reshape(count, -1)).reshape(-1, size, count, size)
-                apart = apart + np.einsum("kirj,kr->kij", halves, patterns)
-            return Covariance(np.full(n_channels, _LINGER), np.empty((0, 0)), apart)
-        idle = np.where(hidden, 0, np.minimum(last.idle + 1, _LINGER))
-        if np.count_nonzero(idle < _LINGER) > _JOINT:
-            idle[np.argsort(idle, kind="stable")[_JOINT:]] = _LINGER
-        new = idle < _LINGER
-        if np.array_equal(old, new):
-            return Covariance(idle, last.joint, apart)
-        kept, places = new[old].repeat(size), old[new].repeat(size)
-        joint = np.zeros((len(places), len(places)))
-        joint[places[:, None] & places] = last.joint[kept[:, None] & kept]
-        return Covariance(idle, joint, apart)
-
-    def _apart_after(
-        self, apart: np.ndarray, gain: np.ndarray, variance: np.ndarray, information: np.ndarray
-    ) -> np.ndarray:
-        """Return ``D`` after a sample that has this ``information`` on each component."""
+    def _uncertainty(self, covariance: np.ndarray) -> Uncertainty:
         predictor = self._predictor
-        carried = gain @ predictor.transition.T
-        # The part of the new state's error that the innovation explains, and the rest.
-        tied = carried + variance[:, None] * predictor.entry
-        rest = predictor.transition @ apart @ predictor.transition.T
-        rest -= carried[:, :, None] * (carried / variance[:, None])[:, None]
-        left = (1 / variance - information).clip(0)
-        return rest + tied[:, :, None] * (tied * left[:, None])[:, None]
+        along = np.einsum("kij,kj->ki", covariance, predictor.weights)
+        variance = predictor.innovation + np.einsum("ki,ki->k", along, predictor.weights)
+        cross = along.dot(predictor.transition.T) + variance[:, None] * predictor.entry
+        weights = 1 / variance
+        correction = np.multiply(cross.T, weights, order="C")
+        return Uncertainty(covariance, weights, cross, correction, self._squares.dot(weights))
+
+    def _condition(self) -> Gain:
+        """Return the gain, from the Cholesky factor ``L`` of ``U_m' W U_m``."""
+        now, figures = self._now, np.zeros((3, len(self._hidden)))
+        figures[0], figures[1], root = now.weights, now.precision, self._patterns[:0]
+        if self._count == len(self._hidden):
+            figures[2] = self._predictor.mixing**2 @ (1 / now.weights)
+        elif self._count:
+            rows = self._hidden.nonzero()[0]
+            patterns = self._patterns.take(rows, 0)
+            weighted = patterns * now.weights
+            inverse = dtrtri(dpotrf(weighted.dot(patterns.T), 1)[0], 1)[0]
+            root = inverse.dot(weighted)
+            shared = root.dot(self._predictor.unmixing)
+            figures[1] -= np.einsum("mc,mc->c", shared, shared)
+            figures[1, rows] = now.precision[rows]
+            figures[2, rows] = np.einsum("ij,ij->j", inverse, inverse)
+        return Gain(root, (root / now.weights).T, figures)

@@ -1,15 +1,54 @@
-"""One electrode type of a stream: what is lost, the model's channels, and then the others."""
+"""One electrode type of a stream, from top to bottom.
+
+holds       what is lost beside NaN: flat channels and rails
+cap         an estimate of each sample, from the past and the other channels
+correction  what takes the place of a faulty electrode's samples
+monitor     the offline search, on the last seconds
+renewal     new models, where there is no calibration
+"""
 
 from __future__ import annotations
 
+from collections.abc import Collection
+from typing import NamedTuple
+
 import numpy as np
 
+from .. import causes
 from ..pipeline import FittedCap
-from ..scan.summary import HOLD
-from .causal import CausalFill, Estimate
+from ..settings import Settings
+from ..track import BRIEF
+from .cap import CapFilter
+from .causal import Estimate
+from .correction import Correction
+from .electrodes import Electrodes
+from .holds import Held, Holds
+from .monitor import Monitor
+from .quality import FINE, FLAT, LOST, RAILED, State
+from .renewal import Renewal
+from .residuals import hop_length
+from .sums import carried
 
-_FEWEST = 8  # equal samples in a hold, or zeros over all channels, that are no chance
-_SEVERAL = 4  # channels, from which a value that all of them repeat is no chance
+_OVERRULED = 4  # hops of an outlier that the search must have seen, to find it sound after all
+
+
+class Written(NamedTuple):
+    """Arrays of (times, channels).
+
+    Attributes
+    ----------
+    values, filled : ndarray
+        What to write, and where.
+    error : ndarray
+        Its expected error over the channel's RMS; zero elsewhere.
+    unrepaired : ndarray of bool, or None
+        What is bad whatever its error: fills in a long gap, and faults that stay as measured.
+    """
+
+    values: np.ndarray
+    filled: np.ndarray
+    error: np.ndarray
+    unrepaired: np.ndarray | None
 
 
 class StreamFill:
@@ -17,123 +56,235 @@ class StreamFill:
 
     Parameters
     ----------
-    cap : FittedCap
-        Its model's channels come first.
-    absent, usable : ndarray of bool, shape (channels,)
-        The channels of ``cap`` that the stream lacks, and those that it has and are not bad.
-    zero : ndarray of bool, shape (channels,)
-        The channels that are the reference, and so are filled with zero.
-    max_gap : float
-        The seconds for which most channels may be lost.
-    holds, faults : bool
-        Whether to replace a channel that holds one value, and samples that are faulty.
+    cap : FittedCap or None
+        None to learn from the stream.
+    electrodes : Electrodes
+    unusable, zero : ndarray of bool, shape (channels,)
+        The channels that are always lost, and those that are known to be the reference.
+    detect : collection of str
+        As in `repair`.
+    focal : bool
+        As in `Judge.of`.
+
+    Attributes
+    ----------
+    hop : int
+        No piece may cross a multiple of this many samples.
+    reference : ndarray of bool, shape (channels,)
+        The channels that are taken for the reference, and stay zero.
+    trusted : bool
+        Whether faults may be replaced. The caller clears it if the model does not fit the stream.
     """
 
     def __init__(
         self,
-        cap: FittedCap,
+        cap: FittedCap | None,
+        electrodes: Electrodes,
+        settings: Settings,
         *,
-        absent: np.ndarray,
-        usable: np.ndarray,
+        unusable: np.ndarray,
         zero: np.ndarray,
-        max_gap: float,
-        holds: bool,
-        faults: bool,
+        detect: Collection[str],
+        focal: bool,
     ) -> None:
-        assert cap.model
-        self._filter, self._known, sfreq = (
-            CausalFill(cap.model),
-            len(cap.known),
-            cap.model.sources.sfreq,
-        )
-        self._present, self._usable = np.flatnonzero(~absent), usable
-        self._holds, self._faults = holds, faults
-        self._hold, self._longest = max(_FEWEST, int(HOLD * sfreq)), max_gap * sfreq + 1e-6
-        weights, variance = np.zeros((cap.n_channels, self._known)), np.full(cap.n_channels, np.inf)
-        for fixed in cap.sums:
-            weights[fixed.targets] = fixed.weights_over(self._known)
-            variance[fixed.targets] = fixed.error_variance
-        weights[zero] = variance[zero] = 0
-        self._weights, self._variance = weights[self._known :], variance[self._known :]
-        self._rms = np.nan_to_num(cap.rms, nan=1)
-        self._last, self._repeats = np.full(len(absent), np.nan), np.zeros(len(absent), np.int64)
-        self._offsets, self._silence, self._gap = (
-            np.zeros(len(self._weights)),
-            *np.zeros((2, 1), np.int64),
-        )
+        n_channels, sfreq = electrodes.n_channels, electrodes.sfreq
+        self.filter, self.hop = CapFilter(cap or FittedCap(n_channels)), hop_length(sfreq)
+        self._faults, self._focal = "all" in detect, focal
+        self._detect = {*causes.IN_SAMPLES} if self._faults else {*detect}
+        self._holds, self._correction = Holds(n_channels, sfreq), Correction(n_channels, sfreq)
+        self._monitor = Monitor(electrodes, focal=focal, always=self._faults)
+        self._renewal = None if cap else Renewal(electrodes, settings, focal=focal)
+        self._longest, self._brief = settings.max_gap * sfreq + 1e-6, BRIEF * sfreq
+        self._n_usable = n_channels - np.count_nonzero(unusable)
+        self._most = n_channels - self._n_usable / 4  # lost channels, beyond which most are
+        self._known_zero, self.reference, self.trusted = zero, zero, True
+        self._shown, self._alive = np.zeros(n_channels, bool), unusable.copy()
+        self._window = np.full((2 * self.hop, n_channels), np.nan)  # as measured; then this hop
+        self._faulty, self._sound = np.zeros((2, n_channels), bool)
+        self._outlier_for, self._inlier_for = np.zeros((2, n_channels), int)  # in hops
+        self._at, self._gap = 0, 0
 
-    def run(self, samples: np.ndarray, lost: np.ndarray) -> tuple[np.ndarray, ...]:
-        """Return the values to write, their mask, their relative errors, and the long gaps.
+    def run(self, samples: np.ndarray, bad: np.ndarray) -> Written | None:
+        """Take samples with NaN where lost, and return what to write; None if nothing.
 
-        All are (times, channels) of the channels that the stream has, but the last: (times,).
+        The channels ``bad`` are given up, so their level does not matter.
         """
-        data = np.full((len(samples), len(self._usable)), np.nan)
-        data[:, self._present] = np.where(lost, np.nan, samples)
-        stale, flat = self._repeated(data)
-        lost = np.isnan(data) | flat
-        found = self._filter.run(data[:, : self._known], (lost | stale[:, None])[:, : self._known])
-        values, variance, filled = found.values, found.variance, lost.copy()
+        held, reference = self._holds.run(samples), self._references(samples)
+        filled, usable = np.isnan(samples), samples
+        if held:
+            usable = np.where(held.flat | held.rail | held.stale[:, None], np.nan, usable)
+            filled |= self._detected(held, reference)
+        if reference is not None:
+            usable = np.where(reference, np.nan, usable)
+        lost = filled if usable is samples else np.isnan(usable)
+        found, written = self.filter.run(usable, lost), None
+        self._window[self.hop + self._at :][: len(samples)] = usable
+        outliers = np.count_nonzero(found.outlier) or np.count_nonzero(found.glitch)
+        if outliers:
+            np.copyto(
+                self._window[self.hop + self._at :][: len(samples)], np.nan, where=found.glitch
+            )
+        if outliers or np.count_nonzero(lost) or (self._faults and self._correction.busy):
+            variance = found.variance
+            if np.count_nonzero(found.level_variance):
+                variance = variance + np.where(lost & ~bad, found.level_variance, 0)
+            written = self._written(samples, lost, filled, found, variance, outliers=bool(outliers))
+            if held:
+                wrong = held.side * (written.values - samples) < 0
+                np.copyto(written.values, samples, where=wrong & held.rail)
+            if reference is not None:
+                written.values[reference] = written.error[reference] = 0
+        else:
+            self._gap = 0
+        self._advance(len(samples))
+        return written
+
+    def states(self) -> list[State]:
+        """Return each channel's present state."""
+        states = [*self._monitor.latest().states]
+        gone = np.isnan(self._window[: self.hop + self._at]).all(0)
+        for row in range(len(states)):
+            flat, railed = self._holds.state(row)
+            if self.reference[row]:
+                states[row] = State(FINE, "zero throughout: the reference, or else dead")
+            elif railed:
+                states[row] = State(RAILED, "at the limit of the amplifier")
+            elif flat:
+                states[row] = State(FLAT, "holds one value")
+            elif self._holds.clips(row):
+                states[row] = State(RAILED, "reaches the limit of the amplifier")
+            elif gone[row] and self._holds.started:
+                states[row] = State(LOST, "no samples, or marked as bad")
+        return states
+
+    def _references(self, samples: np.ndarray) -> np.ndarray | None:
+        """Tell where a channel is the reference: zero so far, and alone in that or known as it."""
+        if np.count_nonzero(self._alive) == len(self._alive):
+            return None
+        alive = np.logical_or.accumulate(np.abs(samples) > 0) | self._alive
+        shown = np.logical_or.accumulate(samples == samples) | self._shown
+        zero = shown & ~alive
+        alone = (zero.sum(1, keepdims=True) == 1) & (self._n_usable > 1)
+        reference = ~alive & self._known_zero | zero & alone
+        self._alive, self._shown, self.reference = alive[-1], shown[-1], reference[-1]
+        return reference
+
+    def _detected(self, held: Held, reference: np.ndarray | None) -> np.ndarray:
+        """Return the held samples that are to be replaced."""
+        found = np.zeros_like(held.flat)
+        kinds = {causes.FLAT: held.flat, causes.RAIL: held.rail, causes.GLITCH: held.stale[:, None]}
+        for name in self._detect & kinds.keys():
+            found |= kinds[name]
+        return found if reference is None else found & ~reference
+
+    def _written(
+        self,
+        samples: np.ndarray,
+        lost: np.ndarray,
+        filled: np.ndarray,
+        found: Estimate,
+        variance: np.ndarray,
+        *,
+        outliers: bool,
+    ) -> Written:
+        values, hidden, kept = found.signal + found.level, lost, None
+        if outliers:
+            hidden = lost | found.outlier
+            if causes.GLITCH in self._detect:
+                filled = filled | found.glitch
+        if self._faults and (outliers or self._correction.busy):
+            filled, variance, kept = self._correct(samples, lost, filled, found, values, variance)
+        if outliers and np.count_nonzero(lost):
+            self._link(values, lost & found.outlier & ~self._correction.active, lost)
+        error = np.where(filled, np.sqrt(variance) / self.filter.rms, 0)
+        if (gap := self._long_gap(hidden)) is not None:
+            kept = filled & gap if kept is None else kept | filled & gap
+        return Written(values, filled, error, kept)
+
+    def _correct(
+        self,
+        samples: np.ndarray,
+        lost: np.ndarray,
+        filled: np.ndarray,
+        found: Estimate,
+        values: np.ndarray,
+        variance: np.ndarray,
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Put the replacements of faults into ``values``.
+
+        Returns what is now filled, its variance, and the faults that nothing can stand in for.
+        """
+        (_, settled, gradual), correction = self.filter.flags(), self._correction
+        faulty = found.outlier & (self._faulty if self._focal else ~self._sound)
+        few = 2 * found.outlier.sum(-1, keepdims=True) <= self._n_usable
+        possible = faulty & (settled | self._faulty) & (variance < np.inf) & few & self.trusted
+        residual = samples - values
+        if np.count_nonzero(lost):
+            measured = self._last_measured(np.arange(lost.shape[1]), len(lost))[0]
+            residual = np.where(np.isnan(measured), 0, measured - values)
+        if np.count_nonzero(found.glitch):
+            residual[found.glitch] = 0
+        wanted = possible & ~(lost | found.glitch)
+        added, active = correction.replace(residual, variance, wanted, gradual)
+        values += added
+        filled = filled | active
+        if (offsets := correction.glide(len(lost))) is not None:
+            np.copyto(values, samples, where=~filled)
+            values += offsets
+            variance = np.where(filled, variance, correction.variance)
+            filled |= offsets != 0
+        return filled, variance, (faulty > possible) > filled
+
+    def _link(self, values: np.ndarray, lost_outliers: np.ndarray, lost: np.ndarray) -> None:
+        """Let a fault that stays go on through lost packets and scattered samples, in place.
+
+        Those are the link's doing. An electrode that fails and then drops out gets a clean fill.
+        """
+        if len(rows := np.flatnonzero(lost_outliers.any(0))):
+            measured, age, count = self._last_measured(rows, len(lost))
+            linked = (count > age) | (lost.sum(1, keepdims=True) > self._most)
+            linked &= lost_outliers[:, rows] & (age <= self._brief) & ~np.isnan(measured)
+            values[:, rows] = np.where(linked, measured, values[:, rows])
+
+    def _last_measured(self, rows: np.ndarray, n_times: int) -> list[np.ndarray]:
+        """Return, at the newest times, the last measured values, their age, and recent losses."""
+        window = self._window[: self.hop + self._at + n_times, rows]
+        parts = *carried(window, np.full(len(rows), np.nan)), np.isnan(window).cumsum(0)
+        return [part[-n_times:] for part in parts]
+
+    def _long_gap(self, hidden: np.ndarray) -> np.ndarray | None:
+        """Return a column that tells when most channels have been hidden for too long, if ever."""
+        lengths = []
+        for count in hidden.sum(1).tolist():
+            self._gap = self._gap + 1 if count > self._most else 0
+            lengths.append(self._gap)
+        return np.array(lengths)[:, None] > self._longest if max(lengths) > self._longest else None
+
+    def _advance(self, n_times: int) -> None:
+        for job in (self._monitor.job, self._renewal and self._renewal.job):
+            if job:
+                job.advance(n_times)
+        self._at += n_times
+        if self._at == self.hop:
+            self._end_hop()
+
+    def _end_hop(self) -> None:
+        samples, self._at = self._window[self.hop :], 0
+        self._window[: self.hop] = samples = samples.copy()
+        self._holds.end_hop()
+        assessment = self._monitor.end_hop(samples)
+        if self._faults and assessment:
+            age = self._monitor.age
+            # An outlier that has ended since then is not brought back.
+            self._faulty = assessment.faulty & ~((self._inlier_for > 0) & (self._inlier_for <= age))
+            self._sound = assessment.sound & (self._outlier_for >= age + _OVERRULED)
+        self.filter.end_hop(self._faulty)
+        if self._renewal:
+            self.filter = self._renewal.end_hop(samples, self._faulty, self.filter)
         if self._faults:
-            filled[:, : self._known] |= found.faulty | stale[:, None]
-        if len(self._weights):
-            others = self._summed(found, data[:, self._known :], lost[:, self._known :])
-            values, variance = np.hstack([values, others[0]]), np.hstack([variance, others[1]])
-        mostly = 4 * (filled & self._usable).sum(1) > 3 * np.count_nonzero(self._usable)
-        gap = _run_lengths(mostly[:, None], self._gap)[:, 0] > self._longest
-        error = np.where(filled, np.sqrt(variance) / self._rms, 0)
-        return values[:, self._present], filled[:, self._present], error[:, self._present], gap
-
-    def _repeated(self, data: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Return the times that repeat the last in all channels, and the samples that are flat."""
-        measured = ~np.isnan(data)
-        same = data == _carried(data, self._last)[:-1]
-        count = measured.sum(1)
-        stale = (count >= _SEVERAL) & (same.sum(1) == count)
-        if not self._holds:
-            return stale, np.zeros_like(same)
-        silent = (count >= _SEVERAL) & ((data == 0).sum(1) == count)
-        silent = _run_lengths(silent[:, None], self._silence)[:, 0] * count >= _FEWEST
-        # A lost packet does not end a hold. A channel that the model lacks may be the reference.
-        flat = _run_lengths(same, self._repeats, ~measured) >= self._hold - 1
-        flat[:, self._known :] &= data[:, self._known :] != 0
-        return stale, flat | (silent[:, None] & (np.arange(data.shape[1]) < self._known))
-
-    def _summed(
-        self, found: Estimate, data: np.ndarray, lost: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """Return the fixed sums and their variance. Each starts from its last measured sample."""
-        # One product for each sample, as the rounding of a single large one varies with its size.
-        sums = (self._weights @ found.signal[:, :, None])[..., 0]
-        added = (self._weights**2 @ found.variance[:, :, None])[..., 0]
-        offsets = _carried(np.where(lost, np.nan, data - sums), self._offsets)[1:]
-        return sums + offsets, self._variance + added
-
-
-def _carried(values: np.ndarray, last: np.ndarray) -> np.ndarray:
-    """Return ``last`` and then the rows of ``values``, each NaN holding the value before it.
-
-    ``last`` becomes the last row.
-    """
-    rows = np.concatenate([last[None], values])
-    if np.count_nonzero(gaps := np.isnan(rows)):
-        source = np.maximum.accumulate(~gaps * np.arange(len(rows))[:, None])
-        rows = rows[source, np.arange(len(last))]
-    last[:] = rows[-1]
-    return rows
-
-
-def _run_lengths(
-    mask: np.ndarray, last: np.ndarray, skipped: np.ndarray | None = None
-) -> np.ndarray:
-    """Count the True rows so far in each run, going on from ``last``, which is brought up to date.
-
-    A False entry that is ``skipped`` does not end a run.
-    """
-    if skipped is None and not mask.any():
-        last[:] = 0
-        return np.zeros(mask.shape, np.int64)
-    total = last + np.cumsum(mask, axis=0)
-    ends = ~mask if skipped is None else ~(mask | skipped)
-    total -= np.maximum.accumulate(total * ends)
-    last[:] = total[-1]
-    return total
+            outlier = self.filter.flags()[0]
+            self._outlier_for = np.where(outlier, self._outlier_for + 1, 0)
+            self._inlier_for = np.where(outlier, 0, self._inlier_for + 1)
+            self._sound = self._sound & outlier
+            ended = ~outlier | self._sound | (2 * np.count_nonzero(outlier) > self._n_usable)
+            self._correction.release(ended | (not self.trusted), ~outlier, self.filter.rms)

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from ..model.signal import SignalModel
+from ..model.spatial import Spatial
 from ..runs import Runs
 from ..statistics import detrended
 from ..track import mostly_lost
@@ -105,9 +106,13 @@ def local_inflation(model: SignalModel, screened: Screen) -> np.ndarray:
     A lost channel's own residual cannot be seen, but it grows with its neighbours'. Their
     amplitudes are averaged, not their energies, as one large neighbour says little.
     """
-    inlier, neighbours = screened.inlier, model.spatial.neighbours
-    total = np.where(inlier, np.sqrt(screened.ratio), 0) @ neighbours.T
-    weight = inlier @ neighbours.T
+    return inflation_around(model.spatial, screened.ratio, screened.inlier)
+
+
+def inflation_around(spatial: Spatial, ratio: np.ndarray, inlier: np.ndarray) -> np.ndarray:
+    """Return `local_inflation` from the (..., channels) `Screen.ratio` and `Screen.inlier`."""
+    total = np.where(inlier, np.sqrt(ratio), 0) @ spatial.neighbours.T
+    weight = inlier @ spatial.neighbours.T
     amplitude = np.divide(total, weight, out=np.ones_like(total), where=weight > 0)
     return np.maximum(amplitude**2, _CALMEST)
 

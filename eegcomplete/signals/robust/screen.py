@@ -132,6 +132,11 @@ def screen(
     return Screen(windows, lost, outlier, predicted, power, energy, variance, energy / expected)
 
 
+def may_fail(spatial: Spatial, energy: np.ndarray, ratio: np.ndarray) -> np.ndarray:
+    """Tell which residuals are large enough for `screen` to find an outlier in a lone window."""
+    return (ratio > _SINGLE.ratio) & (energy > _SINGLE.size * spatial.median_variance)
+
+
 def clear_consistent(spatial: Spatial, screened: Screen, cosines: np.ndarray) -> Screen:
     """Clear the outlier flags of windows that satisfy ``N'x = 0``, with ``N`` the null space.
 

@@ -215,7 +215,7 @@ def test_holds_and_zeros_are_lost_unless_told_otherwise(plain):
     model, live = plain
     true = live.get_data()
     data = true.copy()
-    data[GAP], data[:, 1500:1504] = 3e-3, 0
+    data[GAP], data[:, 1500:1504] = 1e-6, 0
     stream = Stream(model, live.info)
     assert error(stream.repair(data), true, np.s_[8, 819:1000]) < 0.6
     assert np.array_equal(np.flatnonzero(stream.report.filled[8]), np.r_[819:1000, 1500:1504])

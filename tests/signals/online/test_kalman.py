@@ -20,15 +20,10 @@ def sources_of(frequencies, radius=0.9):
     return Sources(SFREQ, unmixing, filters, None, None, 1.0, np.eye(count))
 
 
-def filtered(predictor, data, hidden, renew=True):
-    """Return the completed (times, channels) data and each innovation's variance."""
-    kalman, data, variances = Kalman(predictor, 20), data.copy(), []
-    for time, sample in enumerate(data):
-        if renew or not kalman.due or (hidden[time] != hidden[time - 1]).any():
-            gain = kalman.plan(hidden[time])
-        kalman.advance(gain, sample, gain.precision @ (sample - kalman.predicted))
-        variances.append(gain.prior)
-    return data, np.array(variances)
+def filtered(predictor, data, hidden):
+    """Return the completed (times, channels) data and the hidden samples' variances."""
+    found = Kalman(predictor).filter(np.where(hidden, 0, data), hidden)
+    return found.signal, found.variance
 
 
 def textbook(predictor, data, hidden):
@@ -43,12 +38,12 @@ def textbook(predictor, data, hidden):
     for sample, lost in zip(data, hidden, strict=True):
         mean = grow @ mean
         covariance = grow @ covariance @ grow.T + last.T * predictor.innovation @ last
-        variances.append(np.diag(observe @ covariance @ observe.T))
         seen = observe[~lost]
         gain = np.linalg.solve(seen @ covariance @ seen.T, seen @ covariance).T
         mean = mean + gain @ (sample[~lost] - seen @ mean)
         covariance = covariance - gain @ seen @ covariance
         values.append(observe @ mean)
+        variances.append(np.diag(observe @ covariance @ observe.T))
         mean, covariance = move @ mean, move @ covariance @ move.T
     return np.array(values), np.array(variances)
 
@@ -59,27 +54,36 @@ def case():
     return Predictor.of(sources), sources.simulate(900, np.random.default_rng(1)).T
 
 
-@pytest.mark.parametrize(
-    ("channels", "times"),
-    [([1], slice(600, 800)), ([0, 3], slice(600, 800)), (..., slice(600, 608))],
-)
-def test_fills_and_variances_are_those_of_the_full_filter(case, channels, times):
+def test_a_lost_packet_gets_the_fills_and_variances_of_the_full_filter(case):
     predictor, data = case
     hidden = np.zeros(data.shape, bool)
-    hidden[times, channels] = True
+    hidden[600:608] = True
     expected, variance = textbook(predictor, data, hidden)
-    values, own = filtered(predictor, np.where(hidden, 1e3, data), hidden)
+    values, own = filtered(predictor, data, hidden)
     assert np.array_equal(values[~hidden], data[~hidden])
     assert np.std(((values - expected)[hidden]) / np.sqrt(variance[hidden])) < 0.1
     np.testing.assert_allclose(own[hidden], variance[hidden], rtol=0.05)
 
 
-def test_renewing_the_gain_seldom_costs_little(case):
+@pytest.mark.parametrize("channels", [[1], [0, 3], "scattered"])
+def test_hidden_channels_are_filled_nearly_as_well_as_by_the_full_filter(case, channels):
+    predictor, data = case
+    hidden = np.random.default_rng(0).random(data.shape) < (0.3 if channels == "scattered" else 0)
+    if channels != "scattered":
+        hidden[300:800, channels] = True
+    best, own = (
+        np.linalg.norm(way(predictor, data, hidden)[0] - data) for way in (textbook, filtered)
+    )
+    assert own < 1.25 * best
+
+
+def test_the_scores_of_measured_samples_stay_within_the_stated_variance(case):
     predictor, data = case
     hidden = np.zeros(data.shape, bool)
-    hidden[300:, 2] = hidden[500:700, 0] = True
-    errors = [filtered(predictor, data, hidden, renew)[0] - data for renew in (True, False)]
-    assert np.linalg.norm(errors[1]) < 1.1 * np.linalg.norm(errors[0])
+    hidden[:, 2] = True
+    found = Kalman(predictor).filter(np.where(hidden, 0, data), hidden)
+    # The predictor allows for sensor noise, which these samples lack.
+    assert 0.4 < np.mean((found.scores**2 / found.precision)[~hidden]) < 1.1
 
 
 def test_the_bank_is_orthonormal_and_the_predictor_stable(case):

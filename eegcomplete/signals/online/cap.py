@@ -1,0 +1,87 @@
+"""A `FittedCap` on a stream: the filter for the model's channels, and fixed sums for the others."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from copy import copy
+
+import numpy as np
+
+from ..pipeline import FittedCap
+from .causal import CausalFill, Estimate
+from .sums import Sums
+
+
+class CapFilter:
+    """Estimates all channels of one type.
+
+    Attributes
+    ----------
+    cap : FittedCap
+    rms : ndarray, shape (channels,)
+        As in `FittedCap`, but one where nothing is known.
+    """
+
+    def __init__(self, cap: FittedCap) -> None:
+        self.cap, self.rms = cap, np.nan_to_num(cap.rms, nan=1)
+        self._filter, self._sums = CausalFill(cap.model) if cap.model else None, Sums(cap)
+
+    def flags(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Return ``outlier``, ``settled`` and ``gradual``, as in `CausalFill`."""
+        sums, modelled = self._sums, self._filter
+        if modelled and not len(sums.rows):
+            return modelled.outlier, modelled.settled, modelled.gradual
+        flags = np.zeros((3, self.cap.n_channels))
+        flags[:2, sums.rows] = sums.outlier, sums.settled
+        if modelled:
+            flags[:, self.cap.known] = modelled.outlier, modelled.settled, modelled.gradual
+        return flags[0] > 0, flags[1] > 0, flags[2]
+
+    def run(self, samples: np.ndarray, lost: np.ndarray) -> Estimate:
+        """Do as `CausalFill.run`, for samples that are NaN where ``lost``."""
+        known, others = self.cap.known, self._sums.rows
+        if self._filter and not len(others):
+            return self._filter.run(samples, lost)
+        if self._filter:
+            found = self._filter.run(samples.take(known, 1), lost.take(known, 1))
+        else:
+            nothing = np.zeros((len(samples), 0))
+            found = Estimate(nothing, nothing, nothing, nothing, nothing > 0, nothing > 0)
+        own = self._sums.run(samples.take(others, 1), found)
+        whole = [np.empty(samples.shape, part.dtype) for part in found]
+        for both, modelled, summed in zip(whole, found, own, strict=True):
+            both[:, known], both[:, others] = modelled, summed
+        return Estimate(*whole)
+
+    def end_hop(self, faulty: np.ndarray) -> None:
+        """Do as `CausalFill.end_hop`."""
+        if self._filter:
+            self._filter.end_hop(faulty[self.cap.known])
+            if len(self._sums.rows):
+                self._sums.end_hop(faulty[self._sums.rows], self._filter)
+
+    def frozen(self) -> CapFilter:
+        """Return a copy that keeps what `inherit` reads as it is now."""
+        frozen = copy(self)
+        frozen._filter = self._filter.frozen() if self._filter else None
+        frozen._sums = copy(self._sums)
+        return frozen
+
+    def inherit(self, other: CapFilter) -> None:
+        """Go on from the levels and outliers of an earlier model's filter."""
+        sums, before = self._sums, other._sums
+        _, own, theirs = np.intersect1d(sums.rows, before.rows, return_indices=True)
+        sums.offsets[own], sums.unseen[own] = before.offsets[theirs], before.unseen[theirs]
+        if self._filter and other._filter:
+            _, own, theirs = np.intersect1d(self.cap.known, other.cap.known, return_indices=True)
+            self._filter.inherit(other._filter, own, theirs)
+            _, own, theirs = np.intersect1d(sums.rows, other.cap.known, return_indices=True)
+            sums.offsets[own] = other._filter.level[theirs]
+            sums.unseen[own] = other._filter.unseen[theirs]
+
+    def catch_up(self, hops: Sequence[tuple[np.ndarray, np.ndarray]]) -> CapFilter:
+        """Take in past hops: their samples, with NaN where lost, and then their faulty channels."""
+        for samples, faulty in hops:
+            self.run(samples, np.isnan(samples))
+            self.end_hop(faulty)
+        return self

@@ -1,0 +1,113 @@
+"""What is written in place of a faulty electrode's samples.
+
+As in `faults.recovery`, the residual ``r = measured - fill`` is the fault plus the fill's error,
+of variance ``v``. Each band of it is kept by the gain ``min(1, v / P)`` for its present power
+``P``. Here the filters are causal. Drift and mains are taken out of ``r``, and the rest is split
+into a low and a high band, so a channel with only drift, mains or hiss keeps most of its own EEG.
+
+A step would be worse than many a slow fault. So a slow fault that is found late is replaced at the
+level that it has reached, and at a fault's end the output glides back to the measured level.
+"""
+
+from __future__ import annotations
+
+from functools import reduce
+
+import numpy as np
+from scipy.signal import butter, iirnotch, lfilter
+
+from .quality import LINES
+
+_DRIFT, _SPLIT, _NOTCH = 0.3, 12.0, 4.0  # Hz: the high-pass, the bands' border, the notches' width
+_SHARES = np.array([0.8, 0.4])[:, None]  # of v, that each band may hold by chance
+_MEMORY = 0.2  # seconds over which P is averaged
+_RISE = 0.25  # the share of the present square below which P never lies, so that no onset passes
+_STARTS = 4.0  # times v, from which an outlier's square is worse than its fill's error
+_GLIDE = (0.5, 4.0)  # seconds: for a difference of one RMS, growing with its root, and at most
+
+
+class Correction:
+    """The state of the channels that are being replaced.
+
+    Attributes
+    ----------
+    active : ndarray of bool, shape (channels,)
+    variance : ndarray, shape (channels,)
+        Each one's ``v`` when it was last active.
+    """
+
+    def __init__(self, n_channels: int, sfreq: float) -> None:
+        filters = [iirnotch(line, line / _NOTCH, sfreq) for line in LINES if line < sfreq / 2]
+        filters.append(butter(1, _DRIFT, "high", fs=sfreq))
+        forgetting, self._sfreq = min(1 / (_MEMORY * sfreq), 1), sfreq
+        self._cleaning = [reduce(np.convolve, side) for side in zip(*filters, strict=True)]
+        self._splitting = butter(1, min(_SPLIT, sfreq / 4), fs=sfreq)
+        self._averaging = np.array([forgetting]), np.array([1, forgetting - 1])
+        self._cleaned = np.zeros((len(self._cleaning[0]) - 1, n_channels))
+        self._split, self._power = np.zeros((1, n_channels)), np.zeros((1, 2, n_channels))
+        self.active, self.variance = np.zeros(n_channels, bool), np.zeros(n_channels)
+        self._anchor, self._last, self._offset, self._left = np.zeros((4, n_channels))
+        self._glide = np.ones(n_channels)
+
+    @property
+    def busy(self) -> bool:
+        """Whether any channel is being replaced, or gliding back."""
+        return bool(np.count_nonzero(self.active) or np.count_nonzero(self._left))
+
+    def replace(
+        self, residual: np.ndarray, variance: np.ndarray, wanted: np.ndarray, gradual: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Return what to add to the (times, channels) fills, and where they are to be written.
+
+        A channel that is ``wanted`` is replaced from the first sample that is worse than its
+        fill, until `release`. ``gradual`` is as in `CausalFill`.
+        """
+        active = self.active
+        if np.count_nonzero(begins := wanted > active):
+            begins &= (gradual > 0) | (residual**2 > _STARTS * variance)
+            first = residual[begins.argmax(0), np.arange(len(active))]
+            self._anchor = np.where(active, self._anchor, gradual * first)
+            active = np.logical_or.accumulate(begins) | active
+            self.active = active[-1].copy()
+        if not np.count_nonzero(active):
+            return np.zeros_like(residual), active
+        rest, bands = (
+            np.where(active, residual - self._anchor, 0),
+            np.empty((len(residual), 2, len(gradual))),
+        )
+        rest, self._cleaned = lfilter(*self._cleaning, rest, 0, self._cleaned)
+        bands[:, 0], self._split = lfilter(*self._splitting, rest, 0, self._split)
+        bands[:, 1] = rest - bands[:, 0]
+        squares = bands * bands
+        power, self._power = lfilter(*self._averaging, squares, 0, self._power)
+        variance = np.where(active, variance, 1)
+        allowed = _SHARES * variance[..., None, :]
+        bands *= allowed / np.maximum(np.maximum(power, _RISE * squares), allowed)
+        added = np.where(active, self._anchor + bands[:, 0] + bands[:, 1], 0)
+        self._last = added[-1] - residual[-1]
+        np.copyto(self.variance, variance[-1] if variance.ndim > 1 else variance, where=self.active)
+        return added, active
+
+    def release(self, channels: np.ndarray, calm: np.ndarray, rms: np.ndarray) -> None:
+        """Stop replacing some channels. The ``calm`` ones glide back to their measured samples."""
+        if not len(rows := (channels & self.active).nonzero()[0]):
+            return
+        offset = (np.where(calm, self._last, 0) + self._offset * self._weight(self._left))[rows]
+        seconds = np.minimum(_GLIDE[0] * np.sqrt(np.abs(offset) / rms[rows]), _GLIDE[1])
+        self._offset[rows], self._glide[rows] = offset, np.ceil(seconds * self._sfreq).clip(1)
+        self._left[rows] = np.where(offset**2 > _STARTS * self.variance[rows], self._glide[rows], 0)
+        self._cleaned[:, rows] = self._split[:, rows] = self._power[..., rows] = 0
+        self.active = self.active & ~channels
+
+    def glide(self, n_times: int) -> np.ndarray | None:
+        """Return the (times, channels) offsets of the next samples; None if there are none."""
+        if not np.count_nonzero(self._left):
+            return None
+        left = np.maximum(self._left - np.arange(n_times + 1)[:, None], 0)
+        self._left = left[-1]
+        return self._offset * self._weight(left[:-1])
+
+    def _weight(self, left: np.ndarray) -> np.ndarray:
+        """Return a curve from 1 to 0 that is level at both ends."""
+        share = left / self._glide
+        return share * share * (3 - 2 * share)

@@ -1,0 +1,114 @@
+"""The outlier test of a stream's last window.
+
+`robust.screen` decides. It is slow beside the rest of a hop, so it is called only if a channel's
+leave-one-out residual comes near its limits, and the weights of those residuals are kept while the
+same channels are hidden.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg.lapack import dposv
+
+from ..model.signal import SignalModel
+from ..robust.outliers import inflation_around
+from ..robust.screen import may_fail, screen
+from ..windows import Windows, window_length
+
+# An outlier is an inlier again once its residual energy is below either of: a multiple of what is
+# expected, and a share of the median channel's variance.
+_CALM = (4.0, 0.1)
+_SLOW = (0.7, 0.95)  # the shares of a window's energy in a parabola, over which it becomes slow
+
+
+def hop_length(sfreq: float) -> int:
+    """Return the samples in a hop, which is half a window."""
+    return window_length(sfreq) // 2
+
+
+def slowness(window: np.ndarray) -> np.ndarray:
+    """Return about 1 for each column of a window that a parabola describes, and 0 for noise."""
+    basis = np.linalg.qr(np.vander(np.linspace(-1, 1, len(window)), 3))[0]
+    share = np.sum(basis.T.dot(window) ** 2, axis=0) / np.sum(window**2, axis=0).clip(1e-300)
+    return np.interp(share, _SLOW, [0, 1])
+
+
+class Outcome(NamedTuple):
+    """For each channel: whether it fails, whether it passes with ease, and `local_inflation`."""
+
+    outlier: np.ndarray
+    calm: np.ndarray
+    inflation: np.ndarray
+
+
+class WindowTest:
+    """Tests windows of two hops, as (times, channels) less the level."""
+
+    def __init__(self, model: SignalModel) -> None:
+        sfreq, length = model.sources.sfreq, 2 * hop_length(model.sources.sfreq)
+        self._spatial, self._windows = model.spatial, Windows.over(np.array([length]), sfreq)
+        self._basis, self._brief = (
+            self._windows.transform(np.eye(length))[:, 1:],
+            self._windows.brief,
+        )
+        self._kept: dict[bytes, tuple[np.ndarray, np.ndarray]] = {}
+
+    def run(self, window: np.ndarray, lost: np.ndarray, outlier: np.ndarray) -> Outcome:
+        """Test a window with estimates for its ``lost`` samples, given the known outliers."""
+        spatial, long = self._spatial, self._long(lost)
+        cosines = window.T.dot(self._basis) / spatial.scale[:, None]
+        # Where many channels failed together, none is known to be the cause.
+        many = 4 * np.count_nonzero(outlier) > len(outlier)
+        hidden, failed = long if many else long | outlier, np.zeros_like(long)
+        weights, variance = self._given(hidden)
+        residual = weights.dot(cosines)
+        energy = np.einsum("cf,cf->c", residual, residual)
+        ratio = energy / spatial.calibrated(variance)
+        if many or np.count_nonzero(may_fail(spatial, energy, ratio) & ~hidden):
+            single = cosines.clip(-1e6, 1e6).astype(np.float32)
+            found = screen(spatial, self._windows, single[None], hidden[None])
+            failed, energy, ratio = found.outlier[0], found.energy[0], found.ratio[0]
+        inlier = ~(hidden | failed)
+        usual = np.sort(ratio[inlier])
+        common = max(usual[len(usual) // 2], 1) if len(usual) else 1
+        calm = (ratio < _CALM[0] * common) | (energy < _CALM[1] * spatial.median_variance)
+        return Outcome(failed, calm & ~(long | failed), inflation_around(spatial, ratio, inlier))
+
+    def own_part(self, sample: np.ndarray, hidden: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return a sample's leave-one-out residuals over `Spatial.scale`, and their variances."""
+        weights, variance = self._given(hidden)
+        return weights.dot(sample / self._spatial.scale), variance
+
+    def residuals(self, window: np.ndarray, hidden: np.ndarray) -> np.ndarray:
+        """Return each channel less its prediction from those that are not ``hidden``."""
+        scale = self._spatial.scale
+        return (window / scale).dot(self._given(hidden)[0].T) * scale
+
+    def _long(self, lost: np.ndarray) -> np.ndarray:
+        """Tell which channels lost too much, in too few gaps, for estimates to stand in."""
+        if not np.count_nonzero(lost):
+            return np.zeros(lost.shape[1], bool)
+        count, gaps = lost.sum(0), (lost[1:] > lost[:-1]).sum(0) + lost[0]
+        return (count > self._brief) & (2 * count > self._brief * gaps)
+
+    def _given(self, hidden: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return `gaussian.leave_one_out` as a matrix, and the residuals' variances."""
+        if (key := hidden.tobytes()) in self._kept:
+            return self._kept[key]
+        precision, rows = self._spatial.precision, hidden.nonzero()[0]
+        schur, information = precision, precision.diagonal()
+        if len(rows):
+            cross = precision.take(rows, 0)
+            inverse = dposv(cross.take(rows, 1), np.eye(len(rows)))[1]
+            own, variance = inverse.dot(cross), inverse.diagonal()
+            schur = precision - cross.T.dot(own)
+            information = schur.diagonal().copy()
+            schur[rows], information[rows] = own / variance[:, None], 1 / variance
+        variance = 1 / information
+        self._kept = {
+            **dict([*self._kept.items()][-1:]),
+            key: (schur * variance[:, None], variance),
+        }
+        return self._kept[key]
