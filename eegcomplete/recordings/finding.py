@@ -12,7 +12,7 @@ import numpy as np
 
 from ..signals import causes
 from ..signals.causes import DETECT, IN_SAMPLES, Holds
-from ..signals.faults.judge import FEWEST_CHANNELS, FEWEST_SECONDS, Judge
+from ..signals.faults.judge import FEWEST_CHANNELS, FEWEST_SECONDS, MOST_CHANNELS, Judge
 from ..signals.faults.search import ChannelOdds, Inspection, glance, inspect
 from ..signals.faults.spans import Fault, by_kind
 from ..signals.runs import Runs
@@ -77,6 +77,8 @@ class Survey:
         Joins, and the start of each later epoch.
     rejected : ndarray
         The epochs that a RejectLog gives up.
+    distinct : float
+        As in `Track`.
     causes : dict of str to Runs
         The missing samples by their first cause. No value is empty.
     missing, suspect, avoid : Runs
@@ -103,6 +105,7 @@ class Survey:
     marks: list[Mark]
     breaks: np.ndarray
     rejected: np.ndarray
+    distinct: float = 1.0
     causes: dict[str, Runs] = field(default_factory=dict)
     missing: Runs = field(default_factory=Runs)
     suspect: Runs = field(default_factory=Runs)
@@ -180,7 +183,7 @@ class Survey:
             avoid=self.avoid,
             breaks=self.breaks,
             epoch=layout.epoch,
-            distinct=distinct_share(samples.inst, layout),
+            distinct=self.distinct,
             sensors=partial(sensors_of, samples.inst.info, rows),
             filler=self.caused_by(*causes.holding(Holds.FILLER)).take(rows),
             faults={
@@ -289,11 +292,16 @@ def name_suspects(found: Survey, samples: Samples) -> list[Fault]:
 
 
 def by_type(found: Survey, samples: Samples) -> Iterator[tuple[str, np.ndarray, Track, bool]]:
-    """Yield each type that is searched by itself: its name, rows and track, and if it is focal."""
+    """Yield each type that is searched by itself: its name, rows and track, and if it is focal.
+
+    A denser cap than the search was trained on comes in interleaved parts.
+    """
     types = np.array(samples.layout.ch_types)[found.rows]
     for kind in dict.fromkeys(types.tolist()):
-        rows = found.rows[types == kind]
-        yield kind, rows, found.track_of(samples, rows), kind in FOCAL
+        own = found.rows[types == kind]
+        parts = -(-len(own) // MOST_CHANNELS)
+        for rows in (own[first::parts] for first in range(parts)):
+            yield kind, rows, found.track_of(samples, rows), kind in FOCAL
 
 
 def _note(found: Survey, layout: Layout, kind: str, rows: np.ndarray, seen: Inspection) -> None:
@@ -322,7 +330,9 @@ def _declared(samples: Samples, search: Search) -> Survey:
     breaks = np.union1d(joins, np.arange(0, layout.n_times, layout.shape[-1])).astype(np.int64)
     breaks = breaks[(breaks > 0) & (breaks < layout.n_times)]
     given = declared.given(inst, layout, search.missing)
-    found = Survey(groups, marks, breaks, declared.rejected(search.missing))
+    found = Survey(
+        groups, marks, breaks, declared.rejected(search.missing), distinct_share(inst, layout)
+    )
     rows = found.rows
     bads = channels.rows_of(inst.info["bads"], layout.ch_names, 'info["bads"]')
     gaps = declared.event_locked(inst, layout, search.events, search.tmin, search.tmax)

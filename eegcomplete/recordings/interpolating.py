@@ -52,8 +52,8 @@ def interpolate_bads(
 
     Each EEG, MEG, ECoG, sEEG or DBS channel becomes one fixed sum of the good ones of its type.
     fNIRS is left to MNE. No other sample, annotation or epoch changes. A bad channel that cannot
-    be rebuilt stays bad, and a ``RuntimeWarning`` names it. For the log and for other damage, use
-    :func:`repair`.
+    be rebuilt stays bad, and a ``RuntimeWarning`` names it. For the log, for other damage and to
+    find faulty channels, use :func:`repair`.
 
     Parameters
     ----------
@@ -106,9 +106,10 @@ def interpolate_bads(
         if ours.any():
             projectors = deepcopy(info["projs"])
             rows = np.flatnonzero(ours)
-            modelled = {*model.parts, *(["eeg"] if model.study else [])} if model else set()
-            model = model if modelled & {*channels.group(info, rows)} else None
-            log = _rebuild(Samples(inst), rows, settings, model)
+            if model:
+                modelled = {*model.parts, *(["eeg"] if model.study else [])}
+                model = model if modelled & {*channels.group(info, rows)} else None
+            log = _rebuild(Samples(inst), rows, settings, model, suspects=False)
             notes += [*log.notes, *verdict.extent(info, log)]
             for projector, old in zip(info["projs"], projectors, strict=True):
                 projector.update({} if reset_bads else old)
@@ -191,7 +192,7 @@ def interpolate_to(
         rows = mne.pick_types(wide.info, eeg=True, exclude=())
         # A bad channel that is not returned needs no fill.
         rows = rows[(rows < kept) | ~np.isin(np.array(wide.ch_names)[rows], wide.info["bads"])]
-        log = _rebuild(Samples(wide), rows, settings, model)
+        log = _rebuild(Samples(wide), rows, settings, model, suspects=True)
         wide.drop_channels(wide.ch_names[kept:])
         _place(wide, montage, cap)
     log = _first(log, Layout.of(wide))
@@ -200,7 +201,7 @@ def interpolate_to(
 
 
 def _rebuild(
-    samples: Samples, rows: np.ndarray, settings: Settings, model: Model | None
+    samples: Samples, rows: np.ndarray, settings: Settings, model: Model | None, *, suspects: bool
 ) -> RepairLog:
     """Rebuild the bad channels among ``rows``. Other damage stays, and is not learned from."""
     search = Search(picks=rows)
@@ -216,7 +217,7 @@ def _rebuild(
         )
     found.causes = {BAD_CHANNEL: dead} if dead else {}
     found.missing, found.suspect = dead, found.suspect | other
-    return run(samples, found, search, settings, model)
+    return run(samples, found, search, settings, model, suspects=suspects)
 
 
 def _families(info: mne.Info) -> np.ndarray:

@@ -18,6 +18,7 @@ from ..signals.pipeline import Repair
 from ..signals.runs import Runs
 from ..signals.settings import Settings
 from ..signals.statistics import SCORED
+from ..signals.threads import both
 from . import channels, options, verdict, wording
 from .baseline import true_baseline
 from .faults import Faults
@@ -179,20 +180,28 @@ def run(
     settings: Settings,
     model: Model | None,
     rank: Any = "auto",
+    *,
+    suspects: bool = True,
 ) -> RepairLog:
-    """Repair the damage that was found, in place."""
+    """Repair the damage that was found, in place; and look for ``suspects`` meanwhile."""
     ranks = {kind: options.checked_rank(rank, settings.method, kind) for kind in found.groups}
     withheld = withheld_references(samples, found)
     priors = priors_of(model, samples, found, withheld)
     baseline = true_baseline(samples, found.rows, found.missing) if found.missing else None
     tracks = {kind: replace(found.track(samples, kind), baseline=baseline) for kind in found.groups}
-    if found.faults is None:
-        name_suspects(found, samples)
-    repairs = {}
-    for kind, track in tracks.items():
-        with progress(f"Repairing {kind}") as report:
-            own = replace(settings, rank=ranks[kind])
-            repairs[kind] = pipeline.plan_repair(track, own, priors[kind], report)
+
+    def planned() -> dict[str, Repair]:
+        repairs = {}
+        for kind, track in tracks.items():
+            with progress(f"Repairing {kind}") as report:
+                own = replace(settings, rank=ranks[kind])
+                repairs[kind] = pipeline.plan_repair(track, own, priors[kind], report)
+        return repairs
+
+    if suspects and found.faults is None:
+        repairs = both(planned, lambda: name_suspects(found, samples))[0]
+    else:
+        repairs = planned()
 
     # Whatever can refuse the call has come before this, the only step that changes samples.
     for kind, track in tracks.items():

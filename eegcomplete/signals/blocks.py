@@ -109,9 +109,12 @@ def plan(track: Track, times: Runs, gaps: Runs) -> list[Block]:
     return blocks
 
 
-def tiles(track: Track, runs: Runs) -> list[Block]:
-    """Cover ``runs`` with blocks of one stretch each, with no margin and no regard to breaks."""
-    width = max(_VALUES // track.n_channels, 1)
+def tiles(track: Track, runs: Runs, n_rows: int | None = None) -> list[Block]:
+    """Cover ``runs`` with blocks of one stretch each, with no margin and no regard to breaks.
+
+    The blocks are longer if only ``n_rows`` of the channels are to be read.
+    """
+    width = max(_VALUES // (n_rows or track.n_channels), 1)
     touched = Runs.of(0, runs.start // width, (runs.stop - 1) // width + 1)
     starts = expand(touched.start, touched.length) * width
     stops = np.minimum(starts + width, track.n_times)

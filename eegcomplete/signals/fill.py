@@ -139,6 +139,12 @@ class Fill:
         estimators = {name: made.put(rows) for name, made in self.estimators.items()}
         return replace(self, runs=self.runs.put(rows), estimators=estimators)
 
+    def take(self, rows: np.ndarray) -> Fill:
+        """Keep the channels ``rows``, which ascend, and number them from zero."""
+        fill = self[np.isin(self.runs.channel, rows)]
+        estimators = {name: made.take(rows) for name, made in fill.estimators.items()}
+        return replace(fill, runs=fill.runs.take(rows), estimators=estimators)
+
     def places(self, runs: Runs) -> np.ndarray:
         """Return where in ``values`` some of the samples lie."""
         run = self.runs.locate(runs.channel, runs.start)

@@ -228,7 +228,7 @@ def write(track: Track, fill: Fill, level: np.ndarray | None = None) -> None:
         fill.put(data, block, rows)
         track.write(rows, start, data)
 
-    each(one, tiles(track, fill.runs))
+    each(one, tiles(track, fill.runs, len(np.unique(fill.runs.channel))))
     if left := track.missing - fill.runs:
         bridge_track(track, left, level)
 
@@ -248,7 +248,7 @@ def fit_cap(track: Track, settings: Settings, priors: Priors) -> FittedCap:
         simulated = _from_other_run(sample, track, known, priors, rng)
         evoked = simulated is None and sample.data.shape[2] == track.epoch
         sample = sample if simulated is None else join([sample, simulated])
-        model = fit(sample, track.take(known), rng, evoked=evoked)
+        model = fit(sample, track.take(known), rng, evoked=evoked, rough=not live.missing)
         dead = np.setdiff1d(track.missing.channel, known)
         return FittedCap.of(model, known, track, dead, priors, settings)
 
@@ -275,6 +275,8 @@ def _constrained(fill: Fill, track: Track) -> Fill:
 
 def _worth_learning(track: Track) -> float:
     """Return the seconds beyond which learning costs more than filling, to gain 1% in error."""
+    if not track.missing:  # a fixed sum has few weights, however many channels there are
+        return max(_GLANCE, 4 * _CHEAP / max(track.n_channels, 1) / track.sfreq)
     ample = _PER_64 * max(track.n_channels / 64, 1)
     return max(ample, max(track.n_times / 3, _CHEAP / max(track.n_channels, 1)) / track.sfreq)
 

@@ -88,8 +88,10 @@ def test_a_run_in_which_the_channel_is_broken_does_no_harm(make_raw, size):
     other["C3"] = size * np.random.default_rng(0).normal(size=other.n_times)
     alone, log = repair(without(cap, "C3"))
     limit = 1.01 * log.expected_error["C3"]
+    with pytest.warns(RuntimeWarning, match="C3"):
+        model = fit(other)
     for max_error in (limit, 0.9, None):
-        helped = repair(without(cap, "C3"), model=fit(other), max_error=max_error)[0]
+        helped = repair(without(cap, "C3"), model=model, max_error=max_error)[0]
         assert_array_equal(helped.get_data(), alone.get_data())
 
 
@@ -199,17 +201,17 @@ def test_no_montage_is_advised_where_it_would_not_help(cap):
 
 
 def test_each_dead_channel_keeps_its_nearest_donors(make_raw, monkeypatch):
-    monkeypatch.setattr("eegcomplete.signals.dead.priors._MOST", 4)
+    monkeypatch.setattr("eegcomplete.signals.dead.priors._MOST_ON_SCALP", 4)
     raw = without(make_raw(20, 64), "C3")
     filled = repair(raw)[0].get_data("C3")[0]
     weights = np.linalg.lstsq(raw.get_data().T, filled, rcond=None)[0]
-    assert np.count_nonzero(np.abs(weights) > 1e-6) == 12
+    assert np.count_nonzero(np.abs(weights) > 1e-6) == 10
 
 
 def test_a_dense_cap_rebuilds_from_the_nearest_channels(make_raw, monkeypatch):
     clean = make_raw(20, 64)
     full = repair(without(clean, "C3"))[0]
-    monkeypatch.setattr("eegcomplete.signals.dead.priors._MOST", 24)
+    monkeypatch.setattr("eegcomplete.signals.dead.priors._MOST_ON_SCALP", 24)
     raw = without(clean, "C3")
     near = repair(raw)[0]
     weights = np.linalg.lstsq(raw.get_data().T, near.get_data("C3")[0], rcond=None)[0]

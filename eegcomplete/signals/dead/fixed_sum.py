@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.fft import idct, next_fast_len
@@ -71,6 +71,12 @@ class FixedSum:
         residual = self.residual[:, keep][:, :, keep]
         return FixedSum(
             self.targets[keep], self.donors, self.weights[keep], residual, self.variance[keep]
+        )
+
+    def among(self, rows: np.ndarray) -> FixedSum:
+        """Return the sums with each channel numbered by its place in the ascending ``rows``."""
+        return replace(
+            self, targets=rows.searchsorted(self.targets), donors=rows.searchsorted(self.donors)
         )
 
     @property

@@ -31,7 +31,8 @@ Note = tuple[str, np.ndarray]  # a sentence with "{}", and the channels to name 
 
 _FEWEST = 3  # donors that lead fields or a study need
 # A fit to lead fields costs the cube of its donors, and on a dense cap far ones add nothing.
-_MOST, _NEAREST = 320, 12  # donors in all, unless more are needed to give each target this many
+_MOST_ON_SCALP, _MOST = 128, 320  # donors in all; the skull makes the scalp's fields smoother
+_NEAREST = 10  # donors for each target, even if that makes more in all
 # The model is fitted to the very channels by which it judges itself, so its residual variance is
 # multiplied: by more at the rim of a cap, where eyes and muscles add what no neighbour shows.
 _OPTIMISM, _AT_THE_RIM = 1.4, 2.0
@@ -188,6 +189,8 @@ class _Donors:
         if (leads := self.sensors.leads) is None:
             return []
         donors = self.known[leads[self.known].any(1)]
+        if not len(wanted := wanted[~leads[wanted][:, ~leads[donors].any(0)].any(1)]):
+            return []  # each has an electrode that no donor has
         observed, faults = self._observed(donors), self.faults[np.isin(self.known, donors)]
         power = observed[SCORED].sum(0)
         if not len(donors) or not (size := np.median(diagonals(power))):
@@ -238,7 +241,8 @@ class _Donors:
         for placed in (on_scalp, self.sensors.placed):
             donors, targets = self.known[placed[self.known]], wanted[placed[wanted]]
             if len(donors) >= _FEWEST and len(targets):
-                donors = self._nearest(donors, targets)
+                most = _MOST_ON_SCALP if placed is on_scalp else _MOST
+                donors = self._nearest(donors, targets, most)
                 fixed = self._sum(targets, donors, None)
                 if placed is on_scalp and seconds < _SHORT:
                     spline = spline_weights(self.positions[donors], self.positions[targets])
@@ -258,13 +262,13 @@ class _Donors:
         weights = np.tile(mean, (len(wanted), 1))
         return [FixedSum(wanted, self.known, weights, residual, np.full(len(wanted), variance))]
 
-    def _nearest(self, donors: np.ndarray, targets: np.ndarray) -> np.ndarray:
+    def _nearest(self, donors: np.ndarray, targets: np.ndarray, most: int) -> np.ndarray:
         """Return the donors that are among any target's nearest, if there are too many for all."""
         distance = cdist(self._points[targets], self._points[donors])
         if not np.isfinite(distance).all():
             return donors
         place = distance.argsort(1).argsort(1).min(0)
-        count = max(_MOST, np.count_nonzero(place < _NEAREST))
+        count = max(most, np.count_nonzero(place < _NEAREST))
         return np.sort(donors[np.argsort(place, kind="stable")[:count]])
 
     @property

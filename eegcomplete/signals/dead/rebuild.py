@@ -6,11 +6,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..blocks import Block, plan
+from ..blocks import Block, plan, tiles
 from ..bridge import bridge, distances_to
 from ..fill import Estimator, Fill, allocate
 from ..model.gaussian import by_count
 from ..model.signal import SignalModel
+from ..model.sources import Sources
 from ..runs import Runs
 from ..settings import Settings
 from ..statistics import diagonals
@@ -36,9 +37,29 @@ def rebuild(
     With the weights ``w`` and the covariance ``E`` of the donors' errors, a sum's error variance
     is its own plus ``w' E w``.
     """
-    targets = np.sort([row for fixed in sums for row in fixed.targets]).astype(int)
+    targets = [row for fixed in sums for row in fixed.targets]
     if not (runs := wanted[np.isin(wanted.channel, targets)]):
         return Fill()
+    rows = np.union1d(targets, np.concatenate([fixed.donors for fixed in sums]))
+    gains = [_donor_gains(fixed, model, known, track, donors)[:, rows] for fixed in sums]
+    sums = [fixed.among(rows) for fixed in sums]
+    fill = _summed(
+        sums, gains, model.sources, track.take(rows), runs.take(rows), donors.take(rows), settings
+    )
+    return fill.on(rows)
+
+
+def _summed(
+    sums: Sequence[FixedSum],
+    gains: list[np.ndarray],
+    sources: Sources,
+    track: Track,
+    runs: Runs,
+    donors: Fill,
+    settings: Settings,
+) -> Fill:
+    """Do as `rebuild` on a track that has no channels but the sums' own."""
+    targets = np.sort([row for fixed in sums for row in fixed.targets])
     count = runs.length.sum()
     std = allocate(count, np.float32) if settings.uncertainty else None
     zeros = np.zeros(len(runs))
@@ -46,7 +67,6 @@ def rebuild(
     whole = Runs.of(targets, 0, track.n_times)
     unfilled, measured = track.missing - donors.runs - whole, whole - track.unknown
     offsets = [_offsets(fixed, track, measured.take(fixed.targets)) for fixed in sums]
-    gains = [_donor_gains(fixed, model, known, track, donors) for fixed in sums]
 
     def one(block: Block) -> None:
         data = block.read(track)
@@ -57,7 +77,7 @@ def rebuild(
             predicted = fixed.predict(data, unusable, block) + offset
             if settings.fill == "draw":
                 rng = np.random.default_rng([settings.random_state, block.spans[0, 1], 1])
-                predicted += fixed.draw(data.shape[1], model.sources, rng)
+                predicted += fixed.draw(data.shape[1], sources, rng)
             if measured:
                 seen = block.mask(measured, len(data))[fixed.targets]
                 predicted = _meet(predicted, data[fixed.targets], seen, block, track.sfreq)
@@ -66,7 +86,9 @@ def rebuild(
                 deviation = np.sqrt(fixed.std[:, None] ** 2 + gain @ variances)
                 fill.store(std, deviation, block, fixed.targets)
 
-    each(one, plan(track, runs.shared(), Runs()))
+    # Only bridges and draws need what lies on either side of a block.
+    margins = unfilled or track.suspect or measured or settings.fill == "draw"
+    each(one, plan(track, runs.shared(), Runs()) if margins else tiles(track, runs))
     for fixed, gain in zip(sums, gains, strict=True):
         for target, variance, row in zip(fixed.targets, fixed.error_variance, gain, strict=True):
             own = runs.channel == target

@@ -13,6 +13,7 @@ from .evidence import Evidence, Norms
 from .profile import Profile, profile_of
 
 FEWEST_CHANNELS = 3  # among two, neither can be blamed
+MOST_CHANNELS = 272  # about the densest cap in training
 FEWEST_SECONDS = 3.0  # that a channel was measured for, in the sample
 
 

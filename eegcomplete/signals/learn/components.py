@@ -27,6 +27,8 @@ _WORTH = 0.004  # the share of innovation variance that further taps must remove
 _INDEPENDENT = 40  # values that a second of EEG holds, roughly
 _DENSE = 300  # channels, beyond which a narrow band has too few values to be worth its cost
 _SWEEPS = 8  # of the joint diagonalisation in each M step
+_SMALL = 32  # channels, up to which twice as many cost next to nothing
+_ROUGH_VALUES, _ROUGH_ORDER = 1 << 18, 48  # values and taps that show the shape of the spectrum
 _CHUNK = 1 << 18  # values
 
 
@@ -44,6 +46,9 @@ class Conditions:
         Whether the average loss is a long one, and not a brief gap.
     epochs : bool
         Whether the windows are epochs, whose levels and slopes are part of the signal.
+    rough : bool
+        Whether no gap is to be filled. Dead channels need the band covariances, and of the
+        sources only the shape of their spectrum.
     """
 
     sfreq: float
@@ -52,9 +57,10 @@ class Conditions:
     samples_per_channel: float
     long: bool
     epochs: bool
+    rough: bool = False
 
     @classmethod
-    def of(cls, missing: np.ndarray, track: Track) -> Conditions:
+    def of(cls, missing: np.ndarray, track: Track, *, rough: bool = False) -> Conditions:
         """Judge a sample by its (channels, windows, times) mask."""
         # Scattered losses couple all channels in a system that a low floor makes slow to solve.
         openings = np.count_nonzero(missing[..., 1:] > missing[..., :-1]) / missing.size
@@ -62,7 +68,7 @@ class Conditions:
         values = missing[0].size * track.distinct * min(1, _INDEPENDENT / track.sfreq)
         long = bool(missing.mean() >= openings * BRIEF * track.sfreq)
         sfreq, epochs = track.sfreq, bool(track.epoch)
-        return cls(sfreq, track.positions, floor, values / len(missing), long, epochs)
+        return cls(sfreq, track.positions, floor, values / len(missing), long, epochs, rough)
 
     @property
     def shrinkage(self) -> float:
@@ -83,7 +89,7 @@ def estimate(windows: np.ndarray, conditions: Conditions, start: Sources | None 
     covariance = widen(narrow, band)
     if conditions.epochs:
         covariance[0] += trend_covariance(windows, weights)
-    if n_channels > _DENSE:
+    if n_channels > _DENSE or conditions.rough:
         band, first = np.unique(band, return_index=True)
         narrow, widths = np.add.reduceat(narrow, first), np.add.reduceat(widths, first)
     # In a band that a low-pass has emptied, one channel's noise or seams would dwarf the others.
@@ -94,7 +100,7 @@ def estimate(windows: np.ndarray, conditions: Conditions, start: Sources | None 
     power = np.maximum(diagonals(narrow).mean(1), 1e-30)[:, None, None]
     shape = (
         _structure((narrow / power)[held], scale, conditions.positions)
-        if shrinkage
+        if shrinkage and not conditions.rough
         else np.eye(n_channels)
     )
     blended = (1 - shrinkage) * narrow + power * shrinkage * shape if shrinkage else narrow
@@ -104,9 +110,21 @@ def estimate(windows: np.ndarray, conditions: Conditions, start: Sources | None 
     if conditions.long:
         # A long fill draws on the bands that hold power. The others show mostly its own seams.
         weight *= density / (density + _FAINT * density[band == 2].max(initial=0))
-    unmixing = joint_diagonalise(blended, weight, before, _SWEEPS)
+    if conditions.rough:
+        unmixing = _unit_rows(_by_two_halves(blended))
+    else:
+        sweeps = 2 * _SWEEPS if n_channels <= _SMALL else _SWEEPS
+        unmixing = joint_diagonalise(blended, weight, before, sweeps)
 
+    drift_variance = _drift_variance(windows, blended[0], scale)
     order = max(1, round(min(0.3 * sfreq, 0.05 * sfreq + 125, 256, length / 3)))
+    if conditions.rough:
+        n_windows = min(n_windows, _ROUGH_VALUES // (length * n_channels) + 4)
+        windows, weights, order = (
+            windows[:, :n_windows],
+            weights[:n_windows],
+            min(order, _ROUGH_ORDER),
+        )
     order = min(order, max(1, n_windows * length // 12))
     lagged = _lag_covariances(windows, unmixing / scale, np.sqrt(weights / weights.mean()), order)
     channel = np.tensordot((np.linalg.inv(unmixing) ** 2).mean(0), lagged, 1)
@@ -120,7 +138,7 @@ def estimate(windows: np.ndarray, conditions: Conditions, start: Sources | None 
         unmixing=unmixing / scale,
         filters=_trimmed(whitening_filters(lagged), n_windows * (length - order)),
         covariance=covariance,
-        drift_variance=_drift_variance(windows, blended[0], scale),
+        drift_variance=drift_variance,
         variance_inflation=1 + (1 - shrinkage) ** 2 / (1 + conditions.samples_per_channel / 10),
         projector=np.eye(n_channels),
     )
@@ -147,8 +165,7 @@ def joint_diagonalise(
     """
     weights = weights / weights.sum()
     if start is None:
-        shapes = covariances / diagonals(covariances).sum(1)[:, None, None]
-        start = eigh(shapes[: len(shapes) // 2].sum(0), shapes.sum(0))[1].T
+        start = _by_two_halves(covariances)
     # Once rotated, the matrices are well scaled, and single precision is enough.
     rotated = _times(start, _times(start, covariances).swapaxes(1, 2))
     size = np.sqrt(diagonals(rotated).mean(0))
@@ -173,7 +190,16 @@ def joint_diagonalise(
                 break
         if gain < tol * len(start):
             break
-    unmixing = matrix @ (start / size[:, None])
+    return _unit_rows(matrix @ (start / size[:, None]))
+
+
+def _by_two_halves(covariances: np.ndarray) -> np.ndarray:
+    """Return the unmixing matrix that diagonalises the sums of the low and of the high bands."""
+    shapes = covariances / diagonals(covariances).sum(1)[:, None, None]
+    return eigh(shapes[: len(shapes) // 2].sum(0), shapes.sum(0))[1].T
+
+
+def _unit_rows(unmixing: np.ndarray) -> np.ndarray:
     # A sign that does not depend on the order of the channels keeps seeded draws the same.
     unmixing = unmixing * np.where((unmixing**3).sum(1, keepdims=True) < 0, -1, 1)
     return unmixing / np.linalg.norm(unmixing, axis=1, keepdims=True)

@@ -37,13 +37,15 @@ _BATCH = 1 << 19  # values in one solve of the E step
 _ROUGH = 1e-2, 3e-3  # its tolerance for brief losses, and for long ones, which converge late
 
 
-def fit(sample: Sample, track: Track, rng: np.random.Generator, *, evoked: bool) -> SignalModel:
+def fit(
+    sample: Sample, track: Track, rng: np.random.Generator, *, evoked: bool, rough: bool = False
+) -> SignalModel:
     """Fit the whole model; ``evoked`` if the sample's windows are epochs, which share a response.
 
     The sample's data are overwritten. Early rounds use its least damaged part alone, which is
-    cheaper.
+    cheaper. A ``rough`` model, as in `Conditions`, needs no rounds at all.
     """
-    conditions = Conditions.of(sample.missing, track)
+    conditions = Conditions.of(sample.missing, track, rough=rough)
     begun = start(sample, track.sfreq, evoked=evoked)
     sample, reference, n_channels = begun.sample, begun.reference, len(sample.data)
     projector = reference.projector if reference else np.eye(n_channels)
@@ -93,7 +95,7 @@ class _Stage(NamedTuple):
 def _schedule(sample: Sample, conditions: Conditions) -> tuple[np.ndarray, list[_Stage]]:
     """Return the windows of the first M step, and the stages of EM; the last has all windows."""
     lost, total, part = sample.lost, sample.data.shape[1], sample.first_part(conditions.sfreq)
-    if lost.mean() < _NEGLIGIBLE:
+    if lost.mean() < _NEGLIGIBLE or conditions.rough:
         return np.arange(total), []
     first, share = np.arange(part), lost[:, :part].mean()
     seams = np.any(lost[:, :part] % 1, axis=0)

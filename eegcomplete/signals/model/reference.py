@@ -16,6 +16,7 @@ from ..statistics import orthonormal
 
 _LAG = 8  # samples between the two ends of a difference
 _STEPS = 40  # differences for each channel that are enough; with under two, nothing is known
+_MOST_STEPS = 4096  # in all, so that a dense cap makes do with four for each channel
 _ROUNDING = 1e-3  # of a channel's variance: a sum below this is zero but for rounding
 _AVERAGED = 0.01  # the size of the channels' sum, over one channel's, under an average reference
 
@@ -51,8 +52,10 @@ class Reference:
         n_channels, _, length = windows.shape
         lag, complete = min(_LAG, max(length // 8, 1)), ~np.any(missing, axis=0)
         places = np.argwhere(complete[:, lag:] & complete[:, :-lag])
-        window, time = places[:: max(1, len(places) // (_STEPS * n_channels))].T
-        steps = windows[:, window, time + lag] - windows[:, window, time]
+        wanted = max(min(_STEPS * n_channels, _MOST_STEPS), 4 * n_channels)
+        window, time = places[:: max(1, len(places) // wanted)].T
+        columns, flat = window * length + time, windows.reshape(n_channels, -1)
+        steps = flat.take(columns + lag, 1) - flat.take(columns, 1)
         norms = np.linalg.norm(steps, axis=0)
         if np.count_nonzero(norms) < 2 * n_channels:
             return None

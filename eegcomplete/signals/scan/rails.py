@@ -36,12 +36,20 @@ def find_rails(source: Source, seen: Scan, row: int, spoilt: np.ndarray) -> list
     for level in _recurring(seen, row):
         if level != 0 and min(level - bottom, top - level) < _RIM * (top - bottom):
             stuck[level] = 1 if top - level < level - bottom else -1
+    if not stuck and all(_is_pointed(seen, row, level) for level in sides):
+        return []
     stays = {level: _stays(source, seen, row, level) for level in sides | stuck}
     sample = source.sample[row]
     cut = [level for level in stays if level in stuck or _is_cut(sample, level, stays[level])]
     # A limit that mirrors a proven one needs no proof of its own.
     cut += [level for level in stays if -level in cut and level not in cut]
     return [_rail(source, row, level, (sides | stuck)[level], stays[level]) for level in cut]
+
+
+def _is_pointed(seen: Scan, row: int, level: float) -> bool:
+    """Tell, without reading a sample, that a level is only touched once."""
+    cells = (seen.low[row] <= level) & (level <= seen.high[row])
+    return np.count_nonzero(cells) == 1 and level in seen.pointed[row]
 
 
 def _rail(source: Source, row: int, level: float, side: int, stays: _Stays) -> Rail:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from functools import cached_property, reduce
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from ..runs import Runs, edges
 from ..threads import each
@@ -77,6 +78,8 @@ class Scan:
         The samples in a cell, about a second.
     low, high : ndarray, shape (channels, cells)
         The extremes of each cell; NaN where it has no finite sample.
+    pointed : ndarray, shape (channels, any)
+        Some of those extremes that fewer than three samples reach, or NaN. They are not clipped.
     """
 
     nonfinite: Runs
@@ -86,6 +89,7 @@ class Scan:
     cell: int
     low: np.ndarray
     high: np.ndarray
+    pointed: np.ndarray
 
     def cells(self, runs: Runs) -> np.ndarray:
         """Return the (channels, cells) mask of the cells that runs touch."""
@@ -122,9 +126,10 @@ def scan(source: Source) -> Scan:
             np.concatenate([np.empty((4, 0)), *holds], axis=1),
             low,
             high,
+            np.column_stack([_pointed(own, cell, low, -1), _pointed(own, cell, high, 1)]),
         )
 
-    lost, silent, holds, low, high = zip(
+    lost, silent, holds, low, high, pointed = zip(
         *each(examine, range(0, source.n_times, width)), strict=True
     )
     table = np.concatenate(holds, axis=1)
@@ -137,6 +142,7 @@ def scan(source: Source) -> Scan:
         cell,
         np.hstack(low),
         np.hstack(high),
+        np.hstack(pointed),
     )
 
 
@@ -152,6 +158,17 @@ def _silent(values: np.ndarray, start: int) -> Runs:
 def _extremes(values: np.ndarray, cell: int) -> tuple[np.ndarray, np.ndarray]:
     starts = np.arange(0, values.shape[1], cell)
     return np.fmin.reduceat(values, starts, axis=1), np.fmax.reduceat(values, starts, axis=1)
+
+
+def _pointed(values: np.ndarray, cell: int, extremes: np.ndarray, side: int) -> np.ndarray:
+    """Return each row's outermost extreme, if under three samples of its cell reach it."""
+    rows, outer = np.arange(len(values)), np.nan_to_num(side * extremes, nan=-np.inf).argmax(1)
+    windows = sliding_window_view(values, min(cell, values.shape[1]), axis=1)
+    own, level = (
+        windows[rows, np.minimum(outer * cell, windows.shape[1] - 1)],
+        extremes[rows, outer],
+    )
+    return np.where(np.count_nonzero(own == level[:, None], axis=1) < 3, level, np.nan)
 
 
 def _may_hold(values: np.ndarray, hold: int) -> np.ndarray:
