@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Callable, Sequence
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -25,6 +27,8 @@ COLUMNS = (
     "recording",
 )
 EVERY_CHANNEL = "all"
+REPAIR, REJECT = "repair", "reject"
+_NUMBERS = ("epoch", "onset", "duration", "score", "probability")
 _NEEDED = ("channel", "onset", "duration")
 _OTHER_NAMES = {"status": "decision", "electrode": "channel", "ch_name": "channel"}
 _DECISIONS = {
@@ -47,58 +51,78 @@ def throughout(table: np.ndarray, layout: Layout | None) -> np.ndarray:
     return table["stop"] - table["start"] == layout.n_times
 
 
-def write(
-    fname: str | os.PathLike,
-    table: np.ndarray,
-    layout: Layout | None,
-    recording: str,
-    overwrite: bool,
-) -> None:
-    """Write `Faults.table`. A fault that lasts throughout has no times."""
-
-    def number(value: float, digits: int) -> str | None:
-        return np.format_float_positional(value, digits, trim="-") if np.isfinite(value) else None
-
-    has_epochs = layout.epoch if layout else (table["epoch"] >= 0).any()
-    rows = (
-        {
-            "channel": as_text(str(fault["channel"])),
-            "epoch": None if whole or fault["epoch"] < 0 else fault["epoch"],
-            "onset": None if whole else number(fault["onset"], 6),
-            "duration": None if whole else number(fault["duration"], 6),
-            "kind": as_text(str(fault["kind"])),
-            "decision": "repair",
-            "score": number(fault["score"], 1),
-            "probability": number(fault["probability"], 2),
-            "recording": recording,
-        }
+def rows_of(table: np.ndarray, layout: Layout | None, recording: str) -> list[Row]:
+    """Return `Faults.table` as the rows of a file. A fault that lasts throughout has no times."""
+    return [
+        Row(
+            channel=str(as_text(str(fault["channel"]))),
+            epoch=EMPTY
+            if whole or fault["epoch"] < 0 or _has_no_epochs(recording)
+            else str(fault["epoch"]),
+            onset=EMPTY if whole else _number(fault["onset"]),
+            duration=EMPTY if whole else _number(fault["duration"]),
+            kind=str(as_text(str(fault["kind"]))),
+            decision=REPAIR,
+            score=_number(fault["score"], 1),
+            probability=_number(fault["probability"], 2),
+            recording=recording or EMPTY,
+        )
         for fault, whole in zip(table, throughout(table, layout), strict=True)
-    )
+    ]
+
+
+def _has_no_epochs(recording: str) -> bool:
+    return recording.startswith(("Raw", "Evoked"))
+
+
+def _number(value: float, digits: int = 6) -> str:
+    return np.format_float_positional(value, digits, trim="-") if np.isfinite(value) else EMPTY
+
+
+def columns_of(rows: Sequence[Row], recording: str) -> list[str]:
+    """Return the columns of a file, with those that a person added last."""
+    own = [name for name in COLUMNS if name != "epoch" or not _has_no_epochs(recording)]
+    return own + list(dict.fromkeys(name for row in rows for name in row if name not in COLUMNS))
+
+
+def write(fname: str | os.PathLike, rows: Sequence[Row], recording: str, overwrite: bool) -> None:
+    """Write rows, whole or not at all."""
     with files.atomic(fname, overwrite) as draft:
-        write_table(draft, rows, [name for name in COLUMNS if name != "epoch" or has_epochs])
+        write_table(draft, rows, columns_of(rows, recording))
 
 
-def read(fname: str | os.PathLike) -> tuple[np.ndarray, str, int]:
-    """Return the rows to repair, the recording that they are from, and how many are rejected."""
+def read(fname: str | os.PathLike) -> list[Row]:
+    """Return all of a file's rows, with decisions and numbers spelled as `rows_of` spells them."""
     path = Path(fname).expanduser()
     if not path.is_file():
         raise FileNotFoundError(f"There is no file {path}.")
     rows = read_table(path, _NEEDED, set(COLUMNS) - set(_NEEDED), _OTHER_NAMES)
-    recordings = {row.get("recording", EMPTY) for row in rows} - {EMPTY}
-    if len(recordings) > 1:
+    if len({row.get("recording", EMPTY) for row in rows} - {EMPTY}) > 1:
         raise ValueError(f"{path} has rows of several recordings. Keep those of one.")
-    faults = [_fault(row) for row in rows if _is_accepted(row)]
+    for row in rows:
+        row["decision"] = REPAIR if _is_accepted(row) else REJECT
+        row.update({c: _number(row.number(c)) for c in _NUMBERS if row.get(c, EMPTY) != EMPTY})
+        row.decimal_marks = Row.decimal_marks
+    return rows
+
+
+def recording_of(rows: Sequence[Row]) -> str:
+    """Return what rows say of the recording that they are from, if anything."""
+    return "".join({row.get("recording", EMPTY) for row in rows} - {EMPTY})
+
+
+def accepted(rows: Sequence[Row]) -> list[Row]:
+    """Return the rows that are to be repaired."""
+    return [row for row in rows if row["decision"] == REPAIR]
+
+
+def table_of(rows: Sequence[Row]) -> np.ndarray:
+    """Return rows as `Faults.table`, not yet placed in a recording."""
+    faults = [_fault(row) for row in rows]
     text = f"U{max((len(fault[0] + fault[6]) for fault in faults), default=1)}"
-    fields = {
-        "channel": text,
-        "epoch": int,
-        "start": int,
-        "stop": int,
-        "onset": float,
-        "duration": float,
-    }
-    fields |= {"kind": text, "score": float, "probability": float}
-    return np.array(faults, list(fields.items())), "".join(recordings), len(rows) - len(faults)
+    fields = {"channel": text, "epoch": int, "start": int, "stop": int, "onset": float}
+    fields |= {"duration": float, "kind": text, "score": float, "probability": float}
+    return np.array(faults, list(fields.items()))
 
 
 def _is_accepted(row: Row) -> bool:
@@ -111,8 +135,7 @@ def _is_accepted(row: Row) -> bool:
 def _fault(row: Row) -> tuple:
     """Return a row of `Faults.table`."""
     epoch, onset, duration, score, probability = (
-        np.nan if row.get(column, EMPTY) == EMPTY else row.number(column)
-        for column in ("epoch", "onset", "duration", "score", "probability")
+        np.nan if row.get(column, EMPTY) == EMPTY else row.number(column) for column in _NUMBERS
     )
     if row["channel"] == EMPTY:
         raise row.error(f'the channel is empty. Name one, or write "{EVERY_CHANNEL}".')
@@ -129,24 +152,33 @@ def _fault(row: Row) -> tuple:
     return from_text(row["channel"]), epoch, -1, -1, onset, duration, kind, score, probability
 
 
-def placed(table: np.ndarray, layout: Layout) -> tuple[list[Fault], np.ndarray]:
-    """Return a table's faults on a recording's flat axis, and the channels that they may be in."""
+def repairable(layout: Layout) -> np.ndarray:
+    """Return the channels that a row of `EVERY_CHANNEL` stands for."""
+    kinds = (*channels.ELECTRODES, *channels.AUXILIARY, *channels.MEG)
+    return np.flatnonzero(np.isin(layout.ch_types, kinds))
+
+
+def placer(layout: Layout) -> Callable[[tuple], list[Fault]]:
+    """Return what puts a row of `table_of` on a recording's flat axis, once for each channel."""
     width, sfreq, zero = layout.shape[-1], layout.sfreq, 0 if layout.kind == "Raw" else layout.tmin
     sites = dict(zip(channels.sites(layout.ch_names), layout.ch_names, strict=True))
-    kinds = np.isin(layout.ch_types, (*channels.ELECTRODES, *channels.AUXILIARY, *channels.MEG))
-    rows_by_name = {EVERY_CHANNEL: np.flatnonzero(kinds)}
-    for name in np.unique(table["channel"]).tolist():
-        if name in layout.ch_names or name.casefold() != EVERY_CHANNEL:
-            own = name if name in layout.ch_names else sites.get(channels.sites([name])[0], name)
-            rows_by_name[name] = channels.rows_of([own], layout.ch_names, "The table of faults")
-    faults = []
-    for name, epoch, _, _, onset, duration, *rest in table.tolist():
-        start, stop = 0, width if epoch >= 0 else layout.n_times
+
+    @cache
+    def named(name: str) -> list[int]:
+        if name not in layout.ch_names:
+            if name.casefold() == EVERY_CHANNEL:
+                return repairable(layout).tolist()
+            name = sites.get(channels.sites([name])[0], name)
+        return channels.rows_of([name], layout.ch_names, "The table of faults").tolist()
+
+    def place(fault: tuple) -> list[Fault]:
+        name, epoch, _, _, onset, duration, *rest = fault
+        rows, start, stop = named(name), 0, width if epoch >= 0 else layout.n_times
         if not np.isnan(onset):
             start = round((onset - zero) * sfreq)
             stop = max(round((onset + duration - zero) * sfreq), start + 1)
             # One row of a channel of Epochs that is faulty throughout runs through all of them.
-            stop = stop if stop - start == layout.n_times else min(stop, width)
+            stop = stop if (start, stop) == (0, layout.n_times) else min(stop, width)
             if layout.epoch and epoch < 0:
                 raise ValueError(
                     f"The fault of {name} at {onset:g} s needs the number of its epoch."
@@ -158,8 +190,6 @@ def placed(table: np.ndarray, layout: Layout) -> tuple[list[Fault], np.ndarray]:
                 "inst.times, and epochs count from 0."
             )
         origin = max(epoch, 0) * width
-        rows = rows_by_name.get(name, rows_by_name[EVERY_CHANNEL]).tolist()
-        faults += [Fault(row, origin + start, origin + stop, *rest) for row in rows]
-    return faults, np.union1d(np.flatnonzero(kinds), [fault.channel for fault in faults]).astype(
-        int
-    )
+        return [Fault(row, origin + start, origin + stop, *rest) for row in rows]
+
+    return place

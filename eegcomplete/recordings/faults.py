@@ -15,6 +15,7 @@ from . import fault_table
 from .layout import Layout, Recording
 from .marks import FAULT
 from .samples import loaded
+from .tables import Row
 from .wording import counted, listing
 
 
@@ -75,7 +76,9 @@ class Faults:
             )
         if self._layout == layout:
             return self
-        faults, rows = fault_table.placed(self._table, layout)
+        place = fault_table.placer(layout)
+        faults = [fault for row in self._table.tolist() for fault in place(row)]
+        rows = np.union1d(fault_table.repairable(layout), [f.channel for f in faults]).astype(int)
         named = {"bridged": self.bridged, "bad_reference": self.bad_reference}
         return Faults.of(
             layout, rows, faults, **named, suspects=self.suspects, n_rejected=self.n_rejected
@@ -146,7 +149,18 @@ class Faults:
         Set a row's ``decision`` to "reject", or change, delete or add rows. A row without an
         ``onset`` is its whole channel, or its whole epoch. Then use :func:`read_faults`.
         """
-        fault_table.write(fname, self._table, self._layout, self._recording, overwrite)
+        fault_table.write(fname, self._listed(), self._recording, overwrite)
+
+    def _listed(self) -> list[Row]:
+        """Return the rows of the file."""
+        return fault_table.rows_of(self._table, self._layout, self._recording)
+
+    @classmethod
+    def _from_rows(cls, rows: list[Row]) -> Faults:
+        """Return the faults that a file's rows accept."""
+        table = fault_table.table_of(fault_table.accepted(rows))
+        recording = fault_table.recording_of(rows)
+        return cls(table, _recording=recording, n_rejected=len(rows) - len(table))
 
     def __len__(self) -> int:
         return len(self._table)
@@ -187,8 +201,7 @@ def read_faults(fname: str | os.PathLike, inst: Recording | None = None) -> Faul
     faults : Faults
         For ``repair(inst, missing=faults)``, which repairs these and searches for no others.
     """
-    table, recording, n_rejected = fault_table.read(fname)
-    faults = Faults(table, _recording=recording, n_rejected=n_rejected)
+    faults = Faults._from_rows(fault_table.read(fname))
     if inst is None:
         return faults
     return faults.of_layout(Layout.of(inst if isinstance(inst, mne.io.BaseRaw) else loaded(inst)))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -12,6 +13,7 @@ import numpy as np
 from ..signals.runs import Runs, expand
 from . import log_format, methods, wording
 from .layout import Layout
+from .trials import checked_events
 
 
 @dataclass(frozen=True, eq=False)
@@ -188,18 +190,64 @@ class RepairLog:
         shares = self._filled.count(self._layout.n_channels) / self._layout.n_times
         return {self._layout.ch_names[row]: float(shares[row]) for row in self.rows}
 
-    def share_by_condition(self) -> dict[str, float]:
-        """Return the repaired share of the kept epochs' samples, by event name.
+    def share_by_condition(
+        self,
+        trials: mne.BaseEpochs | np.ndarray | None = None,
+        event_id: Mapping[str, int] | None = None,
+        tmin: float = -0.2,
+        tmax: float = 0.5,
+        *,
+        sfreq: float | None = None,
+    ) -> dict[str, float]:
+        """Return the repaired share of the trials' samples, by event name.
 
         Event names never inform a fill. Unequal shares can still bias a contrast.
+
+        Parameters
+        ----------
+        trials : Epochs, or ndarray of shape (n_events, 3)
+            For the log of a Raw, the epochs that were cut from it, or its events. The log of
+            Epochs knows its own, and counts those that were kept.
+        event_id, tmin, tmax : optional
+            With events, as in ``mne.Epochs``.
+        sfreq : float, optional
+            As in `share_by_epoch`.
+
+        Returns
+        -------
+        shares : dict of str to float
         """
+        if trials is None:
+            names, shares = self._own_epochs()
+        else:
+            if isinstance(trials, mne.BaseEpochs):
+                shares = self.share_by_epoch(trials, sfreq)
+                events, event_id = trials.events, trials.event_id
+            else:
+                events = checked_events(trials, "share_by_condition needs Epochs or")
+                if event_id is not None:
+                    events = events[np.isin(events[:, 2], list(event_id.values()))]
+                if not tmin <= tmax:
+                    raise ValueError(f"tmin must not be after tmax; got {tmin} and {tmax}.")
+                rate = self._layout.sfreq
+                first, last = round(tmin * rate), round(tmax * rate)
+                onsets = events[:, 0] / (sfreq or rate) + first / rate
+                shares = self._share_from(onsets, last + 1 - first)
+            named = {code: name for name, code in (event_id or {}).items()}
+            names = np.array([named.get(code, str(code)) for code in events[:, 2]], str)
+        return {str(name): float(shares[names == name].mean()) for name in np.unique(names)}
+
+    def _own_epochs(self) -> tuple[np.ndarray, np.ndarray]:
+        """Return the kept epochs' conditions and repaired shares."""
         if self.selection is None:
-            raise ValueError(f"Conditions belong to Epochs; this log is of a {self._layout.kind}.")
+            raise ValueError(
+                f"The log of a {self._layout.kind} knows no trials. For a Raw, pass its Epochs or "
+                "its events: log.share_by_condition(epochs)."
+            )
         _, epoch, start, stop = self._layout.pieces(self._filled)
         n_epochs, _, n_times = self._layout.shape
         shares = np.bincount(epoch, stop - start, n_epochs) / (len(self.rows) * n_times)
-        names, shares = np.array(self._layout.conditions)[self.selection], shares[self.selection]
-        return {str(name): float(shares[names == name].mean()) for name in np.unique(names)}
+        return np.array(self._layout.conditions)[self.selection], shares[self.selection]
 
     def share_by_epoch(self, epochs: mne.BaseEpochs, sfreq: float | None = None) -> np.ndarray:
         """Return the repaired share of each trial that was cut from the repaired Raw.
@@ -218,20 +266,24 @@ class RepairLog:
         shares : ndarray, shape (epochs,)
         """
         layout = self._layout
-        if layout.kind != "Raw":
-            raise ValueError(
-                f"Trials are cut from a Raw, but this log is of {layout.kind}. Use "
-                "log.repaired[log.selection].mean((1, 2))."
-            )
-        if sfreq is None and epochs.info["sfreq"] != layout.sfreq:
+        if layout.kind == "Raw" and sfreq is None and epochs.info["sfreq"] != layout.sfreq:
             raise ValueError(
                 f"The epochs are at {epochs.info['sfreq']:g} Hz and the log at {layout.sfreq:g} "
                 "Hz, so their events could count in either. Pass sfreq=, the rate of the Raw "
                 "when the epochs were cut."
             )
-        onsets = epochs.events[:, 0] / (sfreq or layout.sfreq) + epochs.tmin - layout.tmin
-        start = np.round(onsets * layout.sfreq).astype(int)
         length = max(round(len(epochs.times) * layout.sfreq / epochs.info["sfreq"]), 1)
+        return self._share_from(epochs.events[:, 0] / (sfreq or layout.sfreq) + epochs.tmin, length)
+
+    def _share_from(self, onsets: np.ndarray, length: int) -> np.ndarray:
+        """Return the repaired share of so many samples, from times that include ``first_time``."""
+        layout = self._layout
+        if layout.kind != "Raw":
+            raise ValueError(
+                f"Trials are cut from a Raw, but this log is of {layout.kind}. Use "
+                "log.repaired[log.selection].mean((1, 2)), or share_by_condition()."
+            )
+        start = np.round((onsets - layout.tmin) * layout.sfreq).astype(int)
         if np.any((start + length <= 0) | (start >= layout.n_times)):
             raise ValueError(
                 "Some epochs lie outside the recording of this log. Use the log of the Raw that "

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..signals.causes import cause
+from ..signals.causes import FLAT, GLITCH, NAN, RAIL, cause
 from ..signals.fill import Estimator
 from .wording import ALGORITHMS, counted, fitted_at_rank, joined, listing, rounded
 
@@ -27,6 +27,8 @@ _REFERENCES = {
     "Society B, 34(3), 350-363.",
     "(Gramfort et al., 2013)": "Gramfort, A., et al. (2013). MEG and EEG data analysis with "
     "MNE-Python. Frontiers in Neuroscience, 7, 267.",
+    "(Wiener, 1949)": "Wiener, N. (1949). Extrapolation, Interpolation, and Smoothing of "
+    "Stationary Time Series. MIT Press.",
     "(Tucker-NCG": "Tucker-NCG: Recovering Incomplete Data using Tucker Model for Tensor with "
     "Low-n-rank.",
     "(TT-WOPT": "TT-WOPT: Completion of High Order Tensor Data with Missing Entries via "
@@ -85,10 +87,11 @@ def paragraph(accounts: Sequence[Account], subjects: int = 0, more: Iterable[str
     if subjects:
         what = f"The data, {what} of {counted(subjects, 'subject')},"
     versions = joined(dict.fromkeys(account.settings["version"] for account in accounts))
+    done = "checked and repaired" if any(account.ways for account in accounts) else "checked"
     sentences = [
-        f"{what} were checked for missing samples with eegcomplete {versions}, in MNE-Python "
-        "(Gramfort et al., 2013).",
+        f"{what} were {done} with eegcomplete {versions}, in MNE-Python (Gramfort et al., 2013).",
         *_where_true(accounts, _search),
+        *_reviewed(accounts),
         *_found(accounts),
         *_replaced(accounts),
         *_remaining(accounts),
@@ -109,18 +112,54 @@ def _where_true(accounts: Sequence[Account], say: Callable[[Account], list[str]]
 
 
 def _search(account: Account) -> list[str]:
+    """Say how the damage was found. ``settings["faults"]`` counts the rows of a table."""
     settings, said = account.settings, []
-    if settings["detect"] == ("all",) or settings.get("faults"):
+    detect, table = tuple(settings["detect"]), settings.get("faults")
+    # A table stands in for the search that made it, unless a person typed all of it.
+    if detect == ("all",) or (detect == (NAN,) and table and _n_found(table)):
+        detect = (FLAT, RAIL, GLITCH)
         said.append(
-            "Electrode faults were found automatically, by a classifier that compares each channel "
-            "with what the other channels and its position predict, and that was trained on "
-            "synthetic faults and brain events added to public recordings"
+            "Electrode faults were found automatically, by a neural network that compares each "
+            "channel, in eight frequency bands, with what the other channels and its position "
+            "predict, and that was trained on synthetic faults and brain events added to public "
+            "recordings"
         )
-    if settings.get("faults"):
+    if scanned := [cause(name).words for name in detect if name != NAN]:
+        said.insert(0, f"{joined(scanned).capitalize()} were detected from the recorded values")
+    if settings.get("session"):
         said.append(
-            "The faults were listed for review, and those that remained listed were treated"
+            "Whether a channel was faulty throughout was decided jointly for the runs of a session "
+            "in which it was about as noisy"
         )
+    if settings.get("inspected"):
+        said.append("Channels that had been inspected and marked as good were not rebuilt")
     return said
+
+
+def _n_found(table: dict[str, int]) -> int:
+    return table["listed"] + table["rejected"] - table["added"]
+
+
+def _reviewed(accounts: Sequence[Account]) -> list[str]:
+    """Say what a review changed. That an unchanged table was looked at is not known."""
+    tables = [table for account in accounts if (table := account.settings.get("faults"))]
+    if not tables:
+        return []
+    where = "" if len(tables) == len(accounts) else f" in {counted(len(tables), 'recording')}"
+    total, found = _pooled(tables), sum(map(_n_found, tables))
+    if not found:
+        return (
+            [f"{_were(int(total['added']), 'fault')} listed by hand{where}."]
+            if total["added"]
+            else []
+        )
+    edits = [
+        f"{count:.0f} {'was' if count == 1 else 'were'} {edit}"
+        for edit in ("rejected", "changed", "added")
+        if (count := total.get(edit))
+    ]
+    outcome = joined(edits) or "the list was applied unchanged"
+    return [f"For review, {_were(found, 'detected fault')} listed{where}; {outcome}."]
 
 
 def _found(accounts: Sequence[Account]) -> list[str]:
@@ -142,14 +181,14 @@ def _replaced(accounts: Sequence[Account]) -> list[str]:
         shares = [100 * sum(each.ways.values()) / each.seconds for each in accounts]
         extent = f" (by recording: {_range(shares, '%')})"
     sentences = [f"Estimates replaced {_share(accounts, total)} of all samples{extent}."]
-    for way, part in ways.items():
-        some = "They" if len(ways) == 1 else f"Of the estimates, {_percent(part / total)}"
-        sentences.append(f"{some} came from {way}.")
+    for number, (way, part) in enumerate(ways.items()):
+        some = f"{'Another' if number else 'Of the estimates,'} {_percent(part / total)}"
+        sentences.append(f"{'They' if len(ways) == 1 else some} came from {way}.")
     if any(counts := [len(account.rebuilt) for account in accounts]):
         which = listing(accounts[0].rebuilt, 20)
         if len(accounts) > 1:
             which = f"by recording: {_range(counts, '')}"
-        sentences.append(f"In all, {counted(sum(counts), 'channel')} had to be rebuilt ({which}).")
+        sentences.append(f"In all, {_were(sum(counts), 'channel')} rebuilt throughout ({which}).")
     sentences.append(
         "The expected error of a repaired channel, relative to its RMS from 1 to 40 Hz, had a "
         f"median of {np.median(errors):.2f} and was at most {max(errors):.2f}."
@@ -159,10 +198,10 @@ def _replaced(accounts: Sequence[Account]) -> list[str]:
 
 def _settings(account: Account) -> list[str]:
     settings, said, refused = account.settings, [], []
-    if settings["model"] == "study" and account.rebuilt:
+    if settings["model"] is True and account.ways:
+        said.append("A model fitted to the runs of the session served as prior knowledge")
+    if account.rebuilt and (settings["model"] == "study" or settings.get("study")):
         said.append("Rebuilding drew on the covariances of other people in the same cap")
-    elif settings["model"] is True and account.ways:
-        said.append("A model fitted to other runs of the session served as prior knowledge")
     if settings["fill"] == "draw":
         said.append(
             f"A random draw of its error was added to each (seed {settings['random_state']})"
@@ -178,15 +217,15 @@ def _remaining(accounts: Sequence[Account]) -> list[str]:
     sentences = []
     if left := sum(account.left for account in accounts):
         sentences.append(
-            f"The remaining {_share(accounts, left)} of the samples could not be estimated, and "
-            "stayed marked as bad."
+            f"Of all samples, {_share(accounts, left)} could not be estimated, and stayed marked "
+            "as bad."
         )
     if suspects := [name for account in accounts for name in account.suspects]:
         which = joined(suspects) if len(accounts) == 1 else counted(len(suspects), "channel")
         sentences.append(f"Signs of faults in {which} were left as recorded.")
     if trials := [account.trials for account in accounts if account.trials and account.causes]:
         kept, total = np.sum(trials, axis=0)
-        sentences.append(f"In the end, {kept} of {total} epochs were kept.")
+        sentences.append(f"After the repair, {kept} of {total} epochs were kept.")
     return sentences
 
 
@@ -198,8 +237,8 @@ def _way(log: RepairLog, name: str) -> str:
         return "fixed weighted sums of the other channels, for those with too little good data"
     if name == Estimator.BY_BAND:
         return (
-            "Wiener filtering of the measured samples against an estimate from the other channels, "
-            "so that only the frequency bands of a fault were replaced"
+            "Wiener filtering (Wiener, 1949) of the measured samples against an estimate from the "
+            "other channels, so that only the frequency bands of a fault were replaced"
         )
     if name == Estimator.REWIRED:
         return "undoing the inversion, wrong gain or swap of a lead"
@@ -239,7 +278,13 @@ def _share(accounts: Sequence[Account], seconds: float) -> str:
     return _percent(seconds / sum(account.seconds for account in accounts))
 
 
+def _were(number: int, noun: str) -> str:
+    return f"{counted(number, noun)} {'was' if number == 1 else 'were'}"
+
+
 def _percent(share: float) -> str:
+    if 0 < share < 1e-4:
+        return "less than 0.01%"
     return rounded(100 * share, 2 if share < 0.99 else 4) + "%"
 
 

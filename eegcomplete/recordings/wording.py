@@ -55,7 +55,7 @@ def headline(log: RepairLog) -> str:
 
 def summary(log: RepairLog) -> str:
     """Return the summary as plain text."""
-    lines = [f"  {label + ':':16}{text}" for label, text in _facts(log)]
+    lines = [f"  {label + ':':16}{text}" for label, text in facts(log)]
     return "\n".join([_title(log), *lines])
 
 
@@ -64,7 +64,7 @@ def html(log: RepairLog) -> str:
     rows = "".join(
         f'<tr><th style="text-align:left;padding-right:1em;vertical-align:top">{label}</th>'
         f'<td style="text-align:left">{escape(text)}</td></tr>'
-        for label, text in _facts(log)
+        for label, text in facts(log)
     )
     return f"<p><strong>{escape(_title(log))}</strong></p><table>{rows}</table>"
 
@@ -97,8 +97,9 @@ def _title(log: RepairLog) -> str:
     return f"{layout.kind}, {counted(len(log.rows), 'channel')}, {length}: {headline(log)}"
 
 
-def _facts(log: RepairLog) -> list[tuple[str, str]]:
-    facts = {
+def facts(log: RepairLog) -> list[tuple[str, str]]:
+    """Return the lines of the summary, each with its label."""
+    said = {
         "Missing": _shares(
             log, {n: runs for n, runs in log.causes.items() if not cause(n).is_fault}
         ),
@@ -111,21 +112,40 @@ def _facts(log: RepairLog) -> list[tuple[str, str]]:
         "Examined": _examined(log),
     }
     if log.selection is not None:
-        facts["Epochs kept"] = f"{len(log.selection)} of {log._layout.shape[0]}"
+        kept, total = len(log.selection), log._layout.shape[0]
+        lost = f"; {total - kept} lost ({_percent(1 - kept / total)})" if kept < total else ""
+        said["Epochs kept"] = f"{kept} of {total}{lost}"
         shares = log.share_by_condition()
         if log._filled and len(shares) > 1:
-            facts["By condition"] = listing(f"{n} {_percent(s)}" for n, s in shares.items())
+            said["By condition"] = listing(f"{n} {_percent(s)}" for n, s in shares.items())
+    if log._layout.kind == "Raw":
+        said["Trials lost"] = _trials_lost(log)
     if log._filled:
-        facts["Filled by"] = listing(
+        said["Filled by"] = listing(
             f"{name.replace('low rank', ALGORITHMS[log.settings['method']])} {_share(log, runs)}"
             for name, runs in sorted(log.estimators.items(), key=lambda made: -made[1].length.sum())
         )
-        facts["Tensor rank"] = "; ".join(
+        said["Tensor rank"] = "; ".join(
             f"{kind} {rank}{rank_meaning(log, kind)}" for kind, rank in log.rank.items() if rank
         )
-    facts["Data rank"] = ", ".join(f"{kind} {rank}" for kind, rank in log.data_rank.items())
+    said["Data rank"] = ", ".join(f"{kind} {rank}" for kind, rank in log.data_rank.items())
     notes = [("Note", note) for note in log.notes]
-    return [(label, text) for label, text in facts.items() if text] + notes
+    return [(label, text) for label, text in said.items() if text] + notes
+
+
+def _trials_lost(log: RepairLog) -> str:
+    """Say what the spans that stay bad would cost, if trials followed each other."""
+    layout = log._layout
+    spans = log._unfilled[~np.isin(layout.ch_names, log.bads)[log._unfilled.channel]]
+    if not spans:
+        return ""
+    length = max(round(layout.sfreq), 1)
+    lost = Runs.of(0, spans.start // length, -(-spans.stop // length)).length.sum()
+    total = -(-layout.n_times // length)
+    return (
+        f"{lost} of {total} consecutive trials of 1 s would overlap what stays "
+        f"bad ({_percent(lost / total)})"
+    )
 
 
 def _suspects(log: RepairLog) -> str:

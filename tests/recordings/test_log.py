@@ -155,3 +155,20 @@ def test_each_trial_cut_from_a_raw_has_its_repaired_share(raw):
         log.share_by_epoch(epochs, sfreq)
     with pytest.raises(ValueError, match="cut from a Raw"):
         repair(epochs)[1].share_by_epoch(epochs)
+
+
+def test_a_raw_s_share_by_condition_from_its_events_or_epochs(make_raw):
+    raw = make_raw().crop(1)
+    events = np.array([[raw.first_samp + 100 * n, 0, 1 + n % 3] for n in range(1, 13)])
+    for sample in events[events[:, 2] == 2, 0] - raw.first_samp:
+        raw[3, sample : sample + 25] = np.nan
+    repaired, log = repair(raw)
+    named, wanted = {"a": 1, "b": 2}, {"a": 0, "b": 25 / 50 / 16}
+    epochs = mne.Epochs(repaired, events, named, 0, 0.49, baseline=None, preload=True)
+    assert log.share_by_condition(epochs) == pytest.approx(wanted)
+    assert log.share_by_condition(events, named, 0, 0.49) == pytest.approx(wanted)
+    assert log.share_by_condition(events) == pytest.approx({"1": 0, "2": 25 / 71 / 16, "3": 0})
+    with pytest.raises(ValueError, match="pass its Epochs or its events"):
+        log.share_by_condition()
+    with pytest.raises(ValueError, match="integer array"):
+        log.share_by_condition(events[:, 0])

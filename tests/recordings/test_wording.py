@@ -45,13 +45,34 @@ def test_a_tensor_train_is_named_only_where_it_made_a_fill(raw):
 
 def test_detection_and_outside_models_are_declared(log):
     found = replace(with_settings(log, detect=("all",)), causes={"pop": log._filled})
-    assert "found automatically, by comparing" in found.methods()
+    assert "found automatically, by a neural network" in found.methods()
     assert "electrode pops" in found.methods()
-    assert "fitted to other runs" in with_settings(log, model=True).methods()
+    assert "fitted to the runs" in with_settings(log, model=True).methods()
     studied = with_settings(log, model="study")
     assert "other people" not in studied.methods()  # they inform rebuilt channels alone
     assert "other people" in replace(studied, rebuilt=("Cz",)).methods()
-    assert "listed for review" in with_settings(log, faults=True).methods()
+    assert "other people" in replace(with_settings(log, study=9), rebuilt=("Cz",)).methods()
+    assert "decided jointly" in with_settings(found, session=True).methods()
+    assert "jointly" not in found.methods()
+
+
+def test_a_review_is_told_with_its_counts(log):
+    def told(listed, rejected, added):
+        counts = {"listed": listed, "rejected": rejected, "added": added}
+        return with_settings(log, detect=("nan",), faults=counts).methods()
+
+    assert "12 detected faults were listed; 3 were rejected and 1 was added." in told(10, 3, 1)
+    assert "applied unchanged" in told(10, 0, 0)
+    assert "found automatically" in told(10, 0, 0)
+    assert "2 faults were listed by hand" in told(2, 0, 2)
+    assert "automatically" not in told(2, 0, 2)
+
+
+def test_the_summary_counts_the_trials_that_bad_spans_cost_but_not_bad_channels(log):
+    lost = replace(log, left={"x": Runs.of([0, 1, 2], [150, 160, 0], [250, 170, 2000])})
+    lost = replace(lost, bads=(log.ch_names[2],))
+    assert "Trials lost:    2 of 20 consecutive trials of 1 s" in str(lost)
+    assert "Trials lost" not in str(log)
 
 
 def test_the_summary_lists_faults_apart_from_what_was_missing(log):
@@ -83,5 +104,5 @@ def test_meg_has_no_microvolts(log):
 def test_a_log_of_format_1_has_true_words():
     log = read_log(Path(__file__).with_name("released") / "format1" / "log.h5")
     assert "89% came from fixed weighted sums" in log.methods()
-    assert "11% came from conditioning" in log.methods()
+    assert "Another 11% came from conditioning" in log.methods()
     assert "nan µV" not in log.methods() + str(log)
