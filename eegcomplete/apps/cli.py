@@ -5,6 +5,7 @@ from __future__ import annotations
 import argparse
 import ast
 import io
+import shlex
 import signal
 import sys
 import warnings
@@ -23,6 +24,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     """Run the command and return its exit status: 0, 1 after an error, or 130 if interrupted."""
     options = vars(_parser().parse_args(argv))
     command, debug = options.pop("command"), options.pop("debug")
+    if command in ("repair", "bids"):  # their pages show it
+        options["command"] = shlex.join(["eegcomplete", *(sys.argv[1:] if argv is None else argv)])
     if "all" in options.get("detect", ()):
         options["detect"] = "all"
     if isinstance(sys.stdout, io.TextIOWrapper):
@@ -139,6 +142,12 @@ def _repair(parser: argparse.ArgumentParser) -> None:
         metavar="FILE.html",
         help="also write a report (default: beside OUT)",
     )
+    add(
+        "--faults",
+        type=_path,
+        metavar="TABLE",
+        help="repair what this reviewed table lists, and search for nothing else",
+    )
     add("--model", type=_path, metavar="FILE.h5", help="a saved model of the session or the cap")
     add("--overwrite", action="store_true", help="replace OUT, its log and its report")
     _settings(parser)
@@ -182,6 +191,17 @@ def _bids(parser: argparse.ArgumentParser) -> None:
         help="repair N recordings at a time; -1 is one for each core (default: 1)",
     )
     add("--scheduler", metavar="ADDRESS", help="run on the Dask cluster at this address")
+    add(
+        "--find-only",
+        action="store_true",
+        help="stop after finding the faults: write tables and pages for review, and no recordings",
+    )
+    add(
+        "--reviewed",
+        type=_path,
+        metavar="FOLDER",
+        help="take the reviewed tables that this folder holds, such as ~/Downloads",
+    )
     add("--no-report", dest="report", action="store_false", help="write no HTML reports")
     add(
         "--limit",
@@ -190,7 +210,8 @@ def _bids(parser: argparse.ArgumentParser) -> None:
         action="append",
         metavar="NAME=VALUE",
         help="flag recordings past this value, or 'none', of repaired_percent, unrepaired_percent, "
-        "largest_error or imbalance_percent; repeat it for more",
+        "largest_error, imbalance_percent, trials_lost_percent or unequal_channels; repeat it for "
+        "more",
     )
     add(
         "--keep-names",

@@ -10,17 +10,27 @@ from typing import Any, Literal
 
 import eegcomplete
 
+from ..recordings import fault_table, repairing
+from ..recordings.faults import Faults
 from ..recordings.files import check_target
-from ..recordings.layout import Recording
+from ..recordings.finding import opened
+from ..recordings.layout import Layout, Recording
+from ..recordings.outcomes import Outcomes
+from ..recordings.reviewing import rows_found, search_of, settings_of
+from ..signals.causes import NAN
 from .channels import Names, set_montage
 from .drafts import draft_of, files_beside, sweep
 from .formats.reading import loaded, reread
 from .formats.table import output_format
 from .formats.writing import write
 from .marks import add_annotations
-from .report import affords_intervals, write_report
 
 _DEMO_PICTURE = "eegcomplete-demo{}.png"
+_MOST_FOR_INTERVALS = 2**25  # samples; the log holds a deviation for each repaired one
+_ADVICE = (
+    "To apply your decisions, save the table, and run the command again with --overwrite, "
+    "--faults and the table."
+)
 
 
 def demo(picture: Path | None, overwrite: bool = False) -> int:
@@ -43,7 +53,9 @@ def repair(
     target: Path,
     *,
     report: Path | Literal[True] | None = None,
+    faults: Path | None = None,
     overwrite: bool = False,
+    command: str = "",
     **options: Any,
 ) -> int:
     """Repair a file, and write the result, its log and its report together or not at all."""
@@ -57,24 +69,35 @@ def repair(
     if _is_report(default_page):
         check_target(default_page, overwrite)
     sweep(default_page)
-    if "model" in options:
-        options["model"] = eegcomplete.read_model(options["model"])
+    model = eegcomplete.read_model(options["model"]) if "model" in options else None
+    rows = fault_table.read(faults) if faults else None
+    if rows is not None:  # the table stands in for the search, so --detect may stay in the line
+        options |= {"missing": Faults._from_rows(rows), "detect": NAN}
 
     with ExitStack() as stack:
         page_draft = stack.enter_context(draft_of(page, overwrite)) if page else None
         draft = stack.enter_context(draft_of(target, overwrite))
         inst, header = stack.enter_context(loaded(source, target, reader))
         _amend(inst, options)
-        options["uncertainty"] = bool(page) and affords_intervals(inst)
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", module=__name__)  # the summary holds the same notes
-            repaired, log = eegcomplete.repair(inst, copy=False, **options)
+        options["uncertainty"] = bool(page) and _affords_intervals(inst)
+        search, settings = search_of(options), settings_of(options)
+        samples = opened(inst, search)
+        found, repaired = repairing.examine(inst, samples, search), samples.inst
+        if page and rows is None:
+            rows = rows_found(samples.layout, found)
+        log = repairing.finish(samples, found, search, settings, model, "auto")
         absent = write(repaired, draft, header)
         log.save(draft.with_name(log_path.name))
         if page_draft:
+            from ..viz.pages import review
+
             # Loaded where that is cheap: MNE resamples each window of a lazy EDF on its own.
             before = reread(source, options["uncertainty"], reader).inst
-            write_report(page_draft, before, repaired, log, source.name)
+            heading = review.Heading(source.name, command, f"{stem}_faults.tsv", _ADVICE)
+            outcomes = Outcomes.of(before, repaired, log)
+            review.write(
+                page_draft, before, repaired, log, rows or [], heading, outcomes, figures=True
+            )
         for file in files_beside(draft):  # such as BrainVision's .eeg, or FIF's later parts
             _spare([source, *getattr(inst, "filenames", ())], target.with_name(file.name))
         if overwrite and _is_report(default_page):
@@ -99,8 +122,17 @@ def validate(source: Path, **options: Any) -> int:
 def bids(root: Path, out: Path, **options: Any) -> int:
     """Repair a study, and print a line for each recording as it finishes."""
     result = eegcomplete.repair_bids(root, out, callback=lambda r: print(r, flush=True), **options)
+    for each in result.flagged:
+        if each.unequal_channels:  # which shows only once all runs of its session are done
+            print(f"{each.recording}: FLAGGED: {each.reasons}")
     print(result)
     return 1 if result.failed else 0
+
+
+def _affords_intervals(inst: Recording) -> bool:
+    """Tell whether a report is worth the uncertainty of each sample, which its figures show."""
+    layout = Layout.of(inst)
+    return layout.n_channels * layout.n_times <= _MOST_FOR_INTERVALS
 
 
 def _is_report(page: Path) -> bool:

@@ -28,7 +28,7 @@ COLUMNS = (
 )
 EVERY_CHANNEL = "all"
 REPAIR, REJECT = "repair", "reject"
-_NUMBERS = ("epoch", "onset", "duration", "score", "probability")
+NUMBERS = ("epoch", "onset", "duration", "score", "probability")
 _NEEDED = ("channel", "onset", "duration")
 _OTHER_NAMES = {"status": "decision", "electrode": "channel", "ch_name": "channel"}
 _DECISIONS = {
@@ -101,7 +101,7 @@ def read(fname: str | os.PathLike) -> list[Row]:
         raise ValueError(f"{path} has rows of several recordings. Keep those of one.")
     for row in rows:
         row["decision"] = REPAIR if _is_accepted(row) else REJECT
-        row.update({c: _number(row.number(c)) for c in _NUMBERS if row.get(c, EMPTY) != EMPTY})
+        row.update({c: _number(row.number(c)) for c in NUMBERS if row.get(c, EMPTY) != EMPTY})
         row.decimal_marks = Row.decimal_marks
     return rows
 
@@ -135,7 +135,7 @@ def _is_accepted(row: Row) -> bool:
 def _fault(row: Row) -> tuple:
     """Return a row of `Faults.table`."""
     epoch, onset, duration, score, probability = (
-        np.nan if row.get(column, EMPTY) == EMPTY else row.number(column) for column in _NUMBERS
+        np.nan if row.get(column, EMPTY) == EMPTY else row.number(column) for column in NUMBERS
     )
     if row["channel"] == EMPTY:
         raise row.error(f'the channel is empty. Name one, or write "{EVERY_CHANNEL}".')

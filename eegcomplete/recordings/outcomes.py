@@ -81,6 +81,18 @@ class Outcomes:
         conditions = dict(zip(names, zip(counts, *sides, strict=True), strict=True))
         return cls(int(rows[0]), int(common.sum()), conditions)
 
+    def pooled(self, factor: float) -> dict[str, list[float | None]]:
+        """Return each figure before and after, over all conditions; the error times ``factor``."""
+        if not self.conditions:
+            return {}
+        kept, _, error, reliability = np.transpose([c[1:] for c in self.conditions.values()])
+        masked = {
+            "kept": kept.sum(1),
+            "error": factor * np.ma.sqrt(np.ma.masked_invalid(error**2).mean(1)),
+            "reliability": np.ma.masked_invalid(reliability).mean(1),
+        }
+        return {name: np.ma.round(pair, 4).tolist() for name, pair in masked.items()}
+
 
 def amplitude_window(layout: Layout) -> tuple[float, float]:
     """Return `AMPLITUDE`; for epochs that do not hold it, all of their time after the event."""
@@ -114,7 +126,7 @@ def _measure(
     usable = inside & trials.clear_of(bad) & windows.clear_of(bad)
     outcomes = []
     for name in names:
-        amplitudes, quiet = [], 0
+        amplitudes, quiet = list[np.ndarray](), 0
         sums = np.zeros((_GROUPS, *_slow(np.zeros((common.sum(), wave.sum())), layout).shape))
         for start in first[usable & (trials.names == name)]:
             trial = samples.read(rows[good], start, start + len(times))

@@ -110,8 +110,16 @@ class Quality:
             legend(fig, entries)
         return fig
 
+    def state(self, member: int) -> str:
+        """Say if one of `rows` is rebuilt, a suspect or still bad."""
+        return str(self.states[member]).replace(_GOOD, "")
+
     def suspect_figures(self) -> Iterator[Figure]:
-        """Yield a figure of some suspects, each in the second in which it stands out most."""
+        """Yield a figure of the first `suspects`."""
+        return grid_figures(self.log._layout, self.suspects()[:_TRACES], self._draw_suspect)
+
+    def suspects(self) -> list[Panel]:
+        """Return each suspect around the second in which it stands out most, the plainest first."""
         layout, found = self.log._layout, []
         types, suspect = np.array(layout.ch_types)[self.rows], self.states == "Suspect"
         for member in np.flatnonzero(suspect) if self.measures else ():
@@ -122,8 +130,7 @@ class Quality:
             start = self.starts[excess.argmax()]
             window = around(layout, start, start + self.length)
             found.append((excess.max(), Panel(self.rows[member], window)))
-        panels = [panel for _, panel in sorted(found, reverse=True)[:_TRACES]]
-        return grid_figures(layout, panels, self._draw_suspect)
+        return [panel for _, panel in sorted(found, reverse=True)]
 
     def _spread(self) -> np.ndarray:
         """Return the starts of windows that lie evenly over the epochs that were kept."""

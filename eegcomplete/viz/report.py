@@ -13,16 +13,19 @@ from matplotlib.figure import Figure
 from ..recordings import wording
 from ..recordings.layout import Recording
 from ..recordings.log import RepairLog
+from ..recordings.outcomes import Outcomes
 from ..recordings.validation.result import Validation
 from .damage import plot_damage
 from .errors import plot_error
 from .fills import rebuilt_figures, worst_fills
 from .fit import plot_fit
+from .pages.templates import outcome_table
 from .quality import Quality
 from .scores import plot_validation
 from .spectra import plot_spectra
 
 _TAGS = ("eegcomplete",)
+_FIT = "Rank and convergence"
 _NO_MAINS = " Drawn without mains."
 _CAPTIONS = {
     "Channel sizes and spectra": "From up to 120 seconds, spread evenly over the recording. A dot "
@@ -53,7 +56,9 @@ def add_to_report(
     """Add a repair's summary, figures and methods paragraph to a report.
 
     The channels' sizes and spectra, and the traces of suspects, are shown even if nothing was
-    repaired. Of a Raw that is not loaded, only a bounded number of short windows is read.
+    repaired. Where there are events, a table gives the trials that are kept, their measurement
+    error and their reliability, before and after. Of a Raw that is not loaded, only the trials
+    and a bounded number of short windows are read.
 
     Parameters
     ----------
@@ -68,14 +73,16 @@ def add_to_report(
     section : str
         The heading. Give each recording of a report its own.
     """
-    figures = list(_figures(before, after, log))
+    figures = list(_figures(Quality(before, after, log), before, after))
     texts = {"Methods": f"<p>{escape(log.methods())}</p>"}
     if validation is not None:
         figures.append(("Validation by channel", plot_validation(validation, fig=Figure())))
         texts = {"Validation": validation.to_html(), **texts}
     if log._filled:
-        texts["Model"] = _folded("Rank and convergence", plot_fit(log, fig=Figure()))
+        texts["Model"] = _folded(_FIT, plot_fit(log, fig=Figure()))
     report.add_html(wording.html(log), "Summary", tags=_TAGS, section=section)
+    if trials := outcome_table(Outcomes.of(before, after, log), log):
+        report.add_html(trials, "Trials", tags=_TAGS, section=section)
     for title, fig in figures:
         report.add_figure(
             fig, title, caption=_CAPTIONS[title], image_format="png", tags=_TAGS, section=section
@@ -84,10 +91,19 @@ def add_to_report(
         report.add_html(text, title, tags=_TAGS, section=section)
 
 
-def _figures(before: Recording, after: Recording, log: RepairLog) -> Iterator[tuple[str, Figure]]:
+def pictures(quality: Quality, before: Recording, after: Recording) -> list[tuple[str, str, str]]:
+    """Return the title, caption and data address of each figure, for a page of our own."""
+    figures = _figures(quality, before, after)
+    found = [(title, _CAPTIONS[title], _address(fig)) for title, fig in figures]
+    if quality.log._filled:
+        found.append((_FIT, "", _address(plot_fit(quality.log, fig=Figure()))))
+    return found
+
+
+def _figures(quality: Quality, before: Recording, after: Recording) -> Iterator[tuple[str, Figure]]:
     """Yield the figures that have something to show, with their titles."""
     # Figures outside pyplot open no window, and need no closing.
-    quality = Quality(before, after, log)
+    log = quality.log
     yield "Channel sizes and spectra", quality.plot(Figure())
     for fig in quality.suspect_figures():
         yield "Suspects", fig
@@ -104,8 +120,11 @@ def _figures(before: Recording, after: Recording, log: RepairLog) -> Iterator[tu
 
 def _folded(title: str, fig: Figure) -> str:
     """Return a figure as HTML that shows only its title until it is clicked."""
+    image = f'<img class="img-fluid mx-auto d-block" alt="{title}" src="{_address(fig)}">'
+    return f"<details><summary>{title}</summary>{image}</details>"
+
+
+def _address(fig: Figure) -> str:
     png = BytesIO()
     fig.savefig(png, format="png", dpi=100)
-    source = f"data:image/png;base64,{b64encode(png.getvalue()).decode()}"
-    image = f'<img class="img-fluid mx-auto d-block" alt="{title}" src="{source}">'
-    return f"<details><summary>{title}</summary>{image}</details>"
+    return f"data:image/png;base64,{b64encode(png.getvalue()).decode()}"

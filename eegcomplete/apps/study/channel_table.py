@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import warnings
 from pathlib import Path
 
@@ -33,6 +34,11 @@ _MISCELLANEOUS = """
 _AS_STORED = ("MEG", "NIRS", "HLU", "FITERR")  # prefixes of types that the data file knows better
 _NUMBERS = ("sampling_frequency", "low_cutoff", "high_cutoff")
 _NO_CHANNELS = ("edf annotations", "bdf annotations")  # signals that hold an EDF+ file's text
+# What a status_description says if a person has looked at the channel, and what takes that back.
+_INSPECTED = re.compile(
+    r"\b(inspect|check|review|verif|confirm|manual|visual|by hand|by eye)", re.I
+)
+_NOT_INSPECTED = re.compile(r"\b(not|never|to be|needs?|auto\w*|eegcomplete)\b", re.I)
 
 
 def read_channels(path: Path | None, info: mne.Info) -> list[Row]:
@@ -81,6 +87,19 @@ def _status(row: Row) -> str:
         if status == EMPTY and cell.casefold() == "bad":
             raise row.error(f"'bad' stands under {column!r}. Put it in a column named status.")
     return status
+
+
+def inspected_channels(rows: list[Row]) -> list[str]:
+    """Name the channels that a person found good. Converters call every unmarked one "good"."""
+    return [
+        row["name"]
+        for row in rows
+        if row["status"] == "good"
+        and any(
+            _INSPECTED.search(clause) and not _NOT_INSPECTED.search(clause)
+            for clause in re.split("[,;.]", row.get("status_description", EMPTY))
+        )
+    ]
 
 
 def apply_channels(raw: mne.io.BaseRaw, rows: list[Row]) -> None:

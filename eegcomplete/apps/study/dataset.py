@@ -14,15 +14,16 @@ from ...recordings.tables import Row, read_table, write_table
 from ..drafts import draft_of
 from .sidecars import entity, read_json, starting_with, write_json
 
-SUMMARY, PAGE = "summary.tsv", "report.html"
+SUMMARY, TRIALS, PAGE = "summary.tsv", "trials.tsv", "report.html"
 _DESCRIPTION = "dataset_description.json"
-_IGNORED = (SUMMARY, PAGE, "*_log.h5", "*_report.html", "*_repair.json")
+_IGNORED = (SUMMARY, TRIALS, PAGE, "*_faults*", "*_log.h5", "*_report.html", "*_repair.json")
 _INHERITED = ("License", "Authors", "HEDVersion", "DatasetLinks")
 _README = f"""\
 Recordings in which eegcomplete repaired bad channels, electrode faults and dropouts.
 
-{SUMMARY} has a row for each recording. Beside each recording, *_log.h5 says which samples are
-estimates (open it with eegcomplete.read_log), and *_channels.tsv gives each channel's share.
+{SUMMARY} has a row for each recording, and {TRIALS} one for each trial. Beside each recording,
+*_faults.tsv lists the faults that were found and the decision on each, *_log.h5 says which samples
+are estimates (open it with eegcomplete.read_log), and *_channels.tsv gives each channel's share.
 What could not be repaired has the status "bad", or a BAD_ event in *_events.tsv.
 """
 

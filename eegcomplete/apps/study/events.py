@@ -10,8 +10,11 @@ from typing import Any
 import mne
 import numpy as np
 
-from ...recordings.marks import Role, key, role
+from ...recordings.layout import Layout
+from ...recordings.marks import key
 from ...recordings.tables import EMPTY, Row, read_table
+from ...recordings.trials import Trials, is_mark, marked_time
+from ...signals.runs import Runs
 from ..channels import Names
 from ..marks import is_bad, row_channels
 from .sidecars import delimiters, spell_numbers, starting_with
@@ -24,6 +27,7 @@ _KINDS = (
     "event_type",
     "description",
 )  # where converters put a join or a bad mark
+_UNNAMED = "event"
 _ROW = "events_tsv_row"  # the key in an annotation's extras that leads back to its row
 _DELIMITERS = "|;,"  # between channels; the comma last, as MNE-BIDS reads "3,10" as a decimal
 _OVERRUN = 1.0  # seconds past the end at which a mark may start: EDF pads its last record
@@ -53,9 +57,25 @@ def labels(rows: list[Row]) -> list[str]:
     return [row.get(column, EMPTY) for row in rows]
 
 
-def is_mark(description: str) -> bool:
-    """Tell a join or a bad mark from an event of the experiment."""
-    return role(description, (), False) is not Role.EVENT
+def trials_of(rows: list[Row], layout: Layout) -> tuple[Trials, np.ndarray]:
+    """Return the trials that lie in a recording, and their onsets as the table has them."""
+    names = labels(rows)
+    if all(name == EMPTY or is_mark(name) for name in names):
+        names = [name.replace(EMPTY, _UNNAMED) for name in names]
+    onset, duration = np.reshape([span(row) for row in rows], (-1, 2)).T
+    every = Trials.at(layout, names, onset, duration)
+    kept = np.array([name != EMPTY and not is_mark(name) for name in names], bool)
+    kept &= every.stop > every.start
+    return Trials(every.names[kept], every.start[kept], every.stop[kept]), onset[kept]
+
+
+def bad_marks(rows: list[Row], layout: Layout) -> dict[str, Runs]:
+    """Return, on channel 0, the times of each bad mark of a derivative's table."""
+    spans = defaultdict(list)
+    for row, name in zip(rows, labels(rows), strict=True):
+        if is_bad(name):
+            spans[name].append(span(row))
+    return {name: marked_time(layout, *np.transpose(some)) for name, some in spans.items()}
 
 
 def _description(row: Row, label: str) -> str:
@@ -150,7 +170,7 @@ def take_events(
     if added and all(row.get("trial_type", EMPTY) == EMPTY for row in rows):
         # MNE-BIDS drops the events without a trial_type once some have one.
         unnamed = set(names) == {EMPTY}
-        table = [Row(row, trial_type="event" if unnamed else label) for row, label in kept]
+        table = [Row(row, trial_type=_UNNAMED if unnamed else label) for row, label in kept]
     if not declared and any(map(_is_list, marks)):  # else BIDS takes the list for one name
         column = {"Description": "The channels that the event is about"}
         column |= metadata.get("channel", {}) | {"Delimiter": between}

@@ -1,48 +1,42 @@
-"""Repair one recording of a study, in whichever process is given it."""
+"""One recording of a study: what is asked of it, and what an earlier run has left of it."""
 
 from __future__ import annotations
 
+import ast
 import inspect
 import os
-import threading
-import warnings
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import joblib
-import mne
-import numpy as np
 
-from ... import repair
-from ...recordings.channels import picked
+from ... import __version__, repair
 from ...recordings.finding import Search
-from ...recordings.log import RepairLog
 from ...recordings.model import Model
-from ..channels import set_montage
-from ..drafts import draft_of, files_beside, sweep
+from ...recordings.reviewing import SEARCH_OPTIONS
+from ...recordings.tables import Row
+from ..drafts import sweep
 from ..formats import brainvision
-from ..report import affords_intervals, write_report
-from . import derivative, session
+from . import decisions
+from .decisions import Listing
 from .derivative import Target
 from .results import RecordingResult
-from .sidecars import SPATIAL, read_json, write_json
-from .source import Reading, Source, inputs
+from .sidecars import entity, read_json
+from .source import Reading, inputs
 
-_RECORD = "repair.json"
-_OPTIONAL = ("report.html", "log.h5", "events.tsv", "events.json", "channels.json")
+RECORD = "repair.json"
 _EDITABLE = (".tsv", ".json", *brainvision.TEXT_FILES)  # people may shorten these on purpose
-# Warning filters, MNE's log level and Matplotlib belong to the process, which Dask may thread.
-_one_at_a_time = threading.Lock()
+_DEFAULTS = {name: p.default for name, p in inspect.signature(repair).parameters.items()}
 
 
 @dataclass(frozen=True)
 class Job:
-    """One recording, the other runs of its session, the study's people, and how to repair it."""
+    """One recording, the study's people, and how to repair it. See `repair_bids`."""
 
     path: Path
-    others: tuple[Path, ...]
     people: tuple[tuple[Path, ...], ...]
     root: Path
     out: Path
@@ -53,6 +47,8 @@ class Job:
     study: bool
     reader: dict[str, Any]
     options: dict[str, Any]
+    find_only: bool
+    command: str
 
     @property
     def name(self) -> str:
@@ -60,9 +56,20 @@ class Job:
         return self.path.relative_to(self.root).as_posix()
 
     @property
+    def session(self) -> tuple:
+        """What the runs that were recorded with the same electrodes in place have in common."""
+        empty_room = entity(self.path, "task-") == "noise"
+        return self.path.parent, entity(self.path, "acq-"), empty_room
+
+    @property
     def target(self) -> Target:
         """The repaired files."""
         return Target.of(self.path, self.root, self.out, self.keep_names)
+
+    @property
+    def table(self) -> Path:
+        """The table of faults."""
+        return self.target.beside(decisions.TABLE)
 
     @property
     def reading(self) -> Reading:
@@ -73,10 +80,8 @@ class Job:
     @property
     def settings(self) -> dict[str, str]:
         """What was asked for, as the record keeps it."""
-        defaults = {name: p.default for name, p in inspect.signature(repair).parameters.items()}
-        asked = {
-            k: v for k, v in self.options.items() if k != "verbose" and repr(v) != repr(defaults[k])
-        }
+        asked = {k: v for k, v in self.options.items() if repr(v) != repr(_DEFAULTS[k])}
+        asked.pop("verbose", None)
         asked["montage"] = self.montage
         if model := self.model:
             learned = [part.signal.sources.covariance for part in model.parts.values()]
@@ -87,6 +92,14 @@ class Job:
             asked["reader"] = sorted(self.reader.items())
         return {k: repr(list(v) if isinstance(v, tuple) else v) for k, v in asked.items()}
 
+    @property
+    def search(self) -> dict[str, str]:
+        """Those of the `settings` that bear on what is found, and the version that searches."""
+        own = {
+            k: v for k, v in self.settings.items() if k in (*SEARCH_OPTIONS, "montage", "reader")
+        }
+        return own | {"version": __version__}
+
     def failure(self, error: BaseException | str) -> RecordingResult:
         """Return the result of a job that went wrong."""
         return RecordingResult(
@@ -95,13 +108,14 @@ class Job:
 
     def remove_drafts(self) -> None:
         """Remove what a killed process left of this recording."""
+        sweep(self.out / self.path.name)
         with suppress(ValueError, KeyError):  # a file that BIDS cannot name has none
-            sweep(self.target.beside(_RECORD))
+            sweep(self.target.beside(RECORD))
 
     def record(self) -> dict[str, Any] | None:
         """Return what an earlier run noted of this recording, if it got to the end."""
         try:
-            return read_json(self.target.beside(_RECORD))
+            return read_json(self.target.beside(RECORD))
         except (OSError, ValueError, KeyError):
             return None
 
@@ -116,140 +130,83 @@ class Job:
         shorter = [folder / name for name in sizes if (folder / name).stat().st_size < sizes[name]]
         if any(file.suffix not in _EDITABLE for file in shorter):
             return None
-        result, then = RecordingResult(**record["result"]), record["sources"]
-        runs = [self.path, *(p for p in self.others if p.name in result.learned_from.split(", "))]
-        try:
-            now = _stamps(runs, self.root)
-        except ValueError:  # reading it will say what is wrong
-            return result, "a sidecar"
-        changes = [name for name in then | now if then.get(name) != now.get(name)]
+        result = RecordingResult(**record["result"])
+        runs = record.get("runs", result.learned_from.split(", "))
+        files = self._changed_files(record["sources"], runs)
         # An edited sidecar still ends its last line. One that does not may still hold edits.
-        changes += [file.name for file in shorter if not file.read_bytes().endswith(b"\n")]
-        if record["settings"] != self.settings:
-            changes.append("the settings")
+        files += [file.name for file in shorter if not file.read_bytes().endswith(b"\n")]
+        changes = [f"{', '.join(files)} changed"] if files else []
+        changes += differences(record["settings"], self.settings)
         has_log = self.target.beside("log.h5").exists()
         if self.report and has_log and not self.target.beside("report.html").exists():
-            changes.append("the wish for a report")
-        return result, ", ".join(changes)
+            changes.append("it was made without a report")
+        return result, "; ".join(changes)
+
+    def has_new_table(self) -> bool:
+        """Tell whether the table asks for something else than the last run did."""
+        return decisions.digest(decisions.read(self.table)) != (self.record() or {}).get("table")
+
+    def standing_table(self) -> tuple[list[Row], Listing, list[str]] | None:
+        """Return the rows that take the place of a search, their note, and any warnings.
+
+        A table that nobody has edited stands for as long as a search would find the same.
+        """
+        if (rows := decisions.read(self.table)) is None:
+            return None
+        listing = Listing.beside(self.table) or Listing.behind(rows)
+        if not listing.search:
+            return rows, listing, []
+        settings = differences(listing.search, self.search)
+        files = self._changed_files(listing.sources, listing.runs)
+        if not listing.is_edited(rows):
+            return None if settings or files else (rows, listing, [])
+        if asked := differences(listing.search | {"version": __version__}, self.search):
+            raise ValueError(
+                f"{self.table.name} was reviewed after another search: {'; '.join(asked)}. Give "
+                "the earlier setting, or move the table away to search anew."
+            )
+        warning = f"Its reviewed table was applied, though {', '.join(files)} changed since."
+        return rows, listing, [warning] if files else []
 
     def files(self, record: dict[str, Any]) -> list[Path]:
         """Return the files that a record lists."""
         folder = self.target.name.directory
         return [Path(os.path.normpath(folder / name)) for name in record["written"]]
 
-
-def run(job: Job) -> RecordingResult:
-    """Do a job. An error becomes its result, so that the other recordings go on."""
-    with _one_at_a_time, warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always", RuntimeWarning)
-        try:
-            with mne.use_log_level("WARNING"):
-                return _run(job, caught)
-        except Exception as error:
-            return job.failure(error)
-
-
-def _run(job: Job, caught: list[warnings.WarningMessage]) -> RecordingResult:
-    target, read = job.target, _stamps([job.path], job.root)
-    source, before = Source.open(job.path, job.reading)
-    target.name.mkdir()
-    with draft_of(target.beside(_RECORD), overwrite=True) as draft:
-        with source.loaded(draft) as (raw, header):
-            marks = raw.annotations.copy()
-            log, runs, n_people = _repair(raw, before, job)
-            derivative.write_recording(raw, log, marks, source, header, target, draft.parent)
-            if log:
-                log.save(draft.with_name(target.beside("log.h5").name))
-            if log and job.report:
-                page = draft.with_name(target.beside("report.html").name)
-                write_report(page, before, raw, log, job.path.name)
-            sizes = {file.name: file.stat().st_size for file in sorted(files_beside(draft))}
-            shared = derivative.write_shared(raw, source, job.out, draft.parent)
-        written = sorted([*(target.name.directory / name for name in sizes), *shared])
-        messages = dict.fromkeys(str(w.message) for w in caught if w.category is RuntimeWarning)
-        result = RecordingResult.of(job.name, log, runs, before.info)
-        result = replace(result, study_size=n_people, message=" ".join(" ".join(messages).split()))
-        record = {
-            "result": asdict(result),
-            "settings": job.settings,
-            "sources": read | _stamps(runs, job.root),
-            "written": [
-                Path(os.path.relpath(f, target.name.directory)).as_posix() for f in written
-            ],
-            "sizes": sizes,
+    def stamps(self, others: Iterable[str] = ()) -> dict[str, list[int]]:
+        """Return the size and time of change of each file of this run and of some ``others``."""
+        runs = [self.path, *(self.path.with_name(name) for name in others if name)]
+        files = (file for run in runs for file in inputs(run, self.root) if file.exists())
+        return {
+            file.relative_to(self.root).as_posix(): [file.stat().st_size, file.stat().st_mtime_ns]
+            for file in files
         }
-        write_json(draft, record)
-        _remove_earlier(job, set(written))
-    return result
+
+    def _changed_files(self, then: dict[str, list[int]], others: Iterable[str]) -> list[str]:
+        try:
+            now = self.stamps(others)
+        except ValueError:  # reading it will say what is wrong
+            return ["a sidecar"]
+        return [name for name in then | now if then.get(name) != now.get(name)]
 
 
-def _repair(
-    raw: mne.io.BaseRaw, on_disk: mne.io.BaseRaw, job: Job
-) -> tuple[RepairLog | None, list[Path], int]:
-    """Repair in place; also return the runs, and the number of people, that were learned from."""
-    picks = job.options.get("picks")
-    if job.path.parent.name == "meg" and _has_none_of(raw, picks):  # such as the empty room's
-        warnings.warn(derivative.PASSED_THROUGH, RuntimeWarning, stacklevel=2)
-        return None, [], 0
-    rows = picked(raw.info, picks)
-    if job.montage and not np.nan_to_num([raw.info["chs"][row]["loc"][:3] for row in rows]).any():
-        set_montage(raw, job.montage)
-    prior = job.options.get("prior", True)
-    options: dict[str, Any] = {"uncertainty": prior and job.report and affords_intervals(raw)}
-    options |= job.options | {"picks": picks, "copy": False}
-    has_prior = job.others or job.model or (job.study and len(job.people) > 1)
-    dead = session.dead_channels(on_disk, picks) if prior and has_prior else set()
-    model, runs, n_people = None, list[Path](), 0
-    # The search for faults may find a channel dead that no mark or flat line shows.
-    if dead or (prior and Search(detect=options.get("detect", ())).detect == ("all",)):
-        model, runs, n_people = _choose_model(raw, on_disk, dead, job, options)
-    return repair(raw, model=model, **options)[1], runs, n_people
+def differences(then: Mapping[str, str], now: Mapping[str, str]) -> list[str]:
+    """Name each setting whose meaning differs between two of `Job.settings`."""
+    said = []
+    for name in {**then, **now}:
+        default = repr({**_DEFAULTS, "study": True}.get(name))
+        old, new = then.get(name, default), now.get(name, default)
+        if _meaning(name, old) != _meaning(name, new):
+            said.append(f"the setting {name} was {old} and is now {new}")
+    return said
 
 
-def _has_none_of(raw: mne.io.BaseRaw, picks: Any) -> bool:
-    """Tell whether all that is picked are types or names that the recording lacks."""
-    present = {*raw.ch_names, *raw.get_channel_types(), "meg", "data", "all"}
-    asked = picks if isinstance(picks, list | tuple) else [picks]
-    return all(isinstance(pick, str) and pick not in present for pick in asked)
-
-
-def _choose_model(
-    raw: mne.io.BaseRaw, on_disk: mne.io.BaseRaw, dead: set[str], job: Job, options: dict[str, Any]
-) -> tuple[Model | None, list[Path], int]:
-    """Return the best model that fits the recording, with the runs and people that it is from."""
-    lab, n_people = job.model, 0
-    if job.study and not lab:
-        lab, n_people = session.study_model(on_disk, job.people, job.reading)
-    runs = session.training_runs(on_disk, dead, job.others, job.reading, options["picks"])
-    if runs and (model := session.model_of(runs.values(), options)):
-        model = replace(model, study=lab.study if lab else None)
-        if session.fits(model, raw, options, "The session's other runs were not used"):
-            return model, list(runs), n_people
-    if lab and session.fits(lab, raw, options, "The model was not used"):
-        return lab, [], n_people
-    return None, [], 0
-
-
-def _remove_earlier(job: Job, written: set[Path]) -> None:
-    """Remove what an earlier result has and the new one lacks, such as a report."""
-    target, record = job.target, job.record()
-    # The record goes first and comes back last, so that it never describes a mixture.
-    target.beside(_RECORD).unlink(missing_ok=True)
-    own = [*target.data_files(), *map(target.beside, _OPTIONAL)]
-    # So do positions that the source no longer has, or that others have taken the place of.
-    shared = [
-        file
-        for file in (job.files(record) if record else ())
-        if file.is_relative_to(job.out) and file.stem.endswith(SPATIAL)
-    ]
-    for file in {*own, *shared} - written:
-        file.unlink(missing_ok=True)
-
-
-def _stamps(runs: list[Path], root: Path) -> dict[str, list[int]]:
-    """Return the size and time of change of each file that some recordings are read from."""
-    stats = {file: file.stat() for run in runs for file in inputs(run, root) if file.exists()}
-    return {
-        file.relative_to(root).as_posix(): [stat.st_size, stat.st_mtime_ns]
-        for file, stat in stats.items()
-    }
+def _meaning(name: str, text: str) -> object:
+    """Return a setting in a form in which 1 equals 1.0, and "all" equals ["all"]."""
+    try:
+        value = ast.literal_eval(text)
+    except (ValueError, SyntaxError):
+        return text
+    if name in ("detect", "annotations"):
+        return set(getattr(Search(**{name: value}), name))
+    return [value] if name == "picks" and isinstance(value, str) else value

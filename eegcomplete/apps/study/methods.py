@@ -11,12 +11,19 @@ from ...recordings.wording import counted
 from .quality import Limits, Review, Tally
 from .sidecars import entity
 
-LIMIT_WORDS = {
+_LIMIT_WORDS = {
     "repaired_percent": "over {:g}% of the samples repaired",
     "unrepaired_percent": "over {:g}% of the samples left bad",
     "largest_error": "a channel with an expected error over {:g}",
     "imbalance_percent": "conditions whose repaired shares differ by over {:g} percentage points",
+    "trials_lost_percent": "over {:g}% of the trials lost",
+    "unequal_channels": "over {:g} channels replaced in only some runs of a session",
 }
+
+
+def limit_words(name: str, limit: float) -> str:
+    """Say what a recording has if it is past a limit."""
+    return _LIMIT_WORDS[name].format(limit).replace("over 0 channels", "a channel")
 
 
 def found_by_cause(reviews: Sequence[Review]) -> dict[str, float]:
@@ -31,11 +38,15 @@ def found_by_cause(reviews: Sequence[Review]) -> dict[str, float]:
 
 def paragraph(reviews: Sequence[Review], limits: Limits) -> str:
     """Say what was done to the recordings that were examined, with its figures."""
-    accounts = [review.account for review in reviews if review.account]
+    written = [review for review in reviews if review.account and not review.is_preview]
+    accounts = [review.account for review in written if review.account]
     if not accounts:
         return "No recording has been repaired."
-    done, more = [review.result for review in reviews if review.account], []
-    if stated := [LIMIT_WORDS[name].format(v) for name, v in limits.items() if v is not None]:
+    done, more = [review.result for review in written], []
+    if trials := sum(result.trials or 0 for result in done):
+        lost = sum(result.trials_lost or 0 for result in done)
+        more.append(f"After the repair, {trials - lost} of {trials} trials overlapped no bad mark.")
+    if stated := [limit_words(name, v) for name, v in limits.items() if v is not None]:
         more.append(
             f"Recordings were flagged for inspection if they had {', or '.join(stated)}; this "
             f"applied to {sum(bool(result.flagged) for result in done)} of {len(done)}."

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from numbers import Real
@@ -10,12 +9,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ...recordings.joint import replaced_channels
 from ...recordings.log import RepairLog, read_log
 from ...recordings.methods import Account
-from ...recordings.tables import EMPTY, Row
+from ...recordings.tables import Row
 from ...signals.runs import Runs
-from .events import is_mark, labels, read_events, span
+from .events import bad_marks, read_events, trials_of
 from .job import Job
+from .reasons import Reason, Reasons, unequal
 from .results import RecordingResult
 
 Limits = dict[str, float | None]
@@ -25,9 +26,9 @@ LIMITS: Limits = {
     "unrepaired_percent": 5.0,  # one channel of a 10-20 cap, or one trial in twenty
     "largest_error": 0.7,  # over this, a fill misses more than half of its channel's variance
     "imbalance_percent": 5.0,  # half of the share that is allowed in all
+    "trials_lost_percent": 25.0,  # a usual limit for leaving an adult out of an ERP study
+    "unequal_channels": 0.0,  # a replaced channel's lower power can pass for an effect of the run
 }
-TRIAL_SECONDS = 1.0  # the trial of an event without a duration: most evoked responses end by then
-FEWEST_TRIALS = 5  # of a condition; a rarer event is a note such as "start"
 
 
 class Tally(NamedTuple):
@@ -58,15 +59,36 @@ class Channel(NamedTuple):
     suspect: bool
 
 
+class TrialTable(NamedTuple):
+    """A recording's columns of ``trials.tsv``."""
+
+    onset: np.ndarray
+    duration: np.ndarray
+    trial_type: np.ndarray
+    repaired_percent: np.ndarray
+    unrepaired_percent: np.ndarray
+    repaired_channels: np.ndarray
+    lost: np.ndarray
+
+
 @dataclass(frozen=True)
 class Review:
-    """What the study page shows of a recording. ``channels`` has None for an undamaged one."""
+    """What the study page shows of a recording. ``channels`` has None for an undamaged one.
+
+    ``replaced`` names those that are replaced or bad for most of it, ``outcomes`` is as in
+    `Outcomes.pooled`, and a preview's recording has not been written.
+    """
 
     result: RecordingResult
     channels: dict[str, Channel | None] = field(default_factory=dict)
     tally: Tally = field(default_factory=lambda: Tally(0, 0, 0))
     conditions: dict[str, tuple[int, Tally]] = field(default_factory=dict)  # with their trials
     account: Account | None = None
+    reasons: tuple[Reason, ...] = ()
+    replaced: frozenset[str] = frozenset()
+    trials: TrialTable | None = None
+    outcomes: dict[str, list[float | None]] = field(default_factory=dict)
+    is_preview: bool = False
 
 
 def checked_limits(limits: Mapping[str, float | None]) -> Limits:
@@ -80,26 +102,90 @@ def checked_limits(limits: Mapping[str, float | None]) -> Limits:
 
 
 def review(job: Job, result: RecordingResult, limits: Limits) -> Review:
-    """Judge a recording by its files in the derivative, so that new limits need no new repair."""
-    if result.status != "done" or not job.target.beside("log.h5").exists():
+    """Judge a recording by its files in the derivative, so that new limits need no new repair.
+
+    One that has failed keeps the figures of its earlier result, whose files are still there.
+    """
+    if result.status == "failed" and (earlier := job.earlier()):
+        kept = review(job, earlier[0], limits)
+        return replace(kept, result=replace(kept.result, status="failed", message=result.message))
+    if result.status not in ("done", "found") or not job.target.beside("log.h5").exists():
         return Review(result)
+    record, table = job.record() or {}, job.target.beside("events.tsv")
     try:
-        log, table = read_log(job.target.beside("log.h5")), job.target.beside("events.tsv")
-        conditions = _conditions(log, read_events(table if table.exists() else None))
+        log = read_log(job.target.beside("log.h5"))
+        events = read_events(table) if table.exists() else [*map(Row, record.get("events", ()))]
+        (trials, onsets), marks = trials_of(events, log._layout), bad_marks(events, log._layout)
     except (OSError, ValueError) as error:
         return Review(job.failure(f"Delete its *_repair.json to repair it anew. {error}"))
-    shares = [t.percent(t.repaired) for n, t in conditions.values() if n >= FEWEST_TRIALS]
-    result = replace(
-        result, imbalance_percent=round(float(np.ptp(shares)), 2) if shares[1:] else None
-    )
-    flags = [
-        f"{name} {value:g} > {limit:g}"
-        for name, limit in limits.items()
-        if limit is not None and (value := getattr(result, name)) is not None and value > limit
+    counts = [
+        runs.count_in(log._layout.n_channels, trials.start, trials.stop)
+        for runs in (log._filled, log._unfilled)
     ]
-    whole = _tally(log, log._unfilled, np.array([0]), np.array([log._layout.n_times]))
-    result = replace(result, flagged="; ".join(flags))
-    return Review(result, _channels(log), whole, conditions, Account.of(log))
+    sizes = len(log.rows) * (trials.stop - trials.start)
+    seconds = np.array([sizes, *(count.sum(0) for count in counts)]) / log._layout.sfreq
+    conditions = {
+        name: (int(np.sum(trials.names == name)), Tally(*seconds[:, trials.names == name].sum(1)))
+        for name in dict.fromkeys(trials.names.tolist())
+    }
+    shares = {name: (t := conditions[name][1]).percent(t.repaired) for name in trials.conditions()}
+    lost, counted = ~trials.clear_of(Runs.union(*marks.values())), np.isin(trials.names, [*shares])
+    if len(shares) > 1:
+        result = replace(result, imbalance_percent=round(float(np.ptp([*shares.values()])), 2))
+    if shares:
+        result = replace(
+            result,
+            trials=int(counted.sum()),
+            trials_lost=int(lost[counted].sum()),
+            trials_lost_percent=round(float(100 * lost[counted].mean()), 2),
+        )
+    reasons = Reasons(log, trials, shares, marks)
+    whole = np.array([log._filled.length.sum(), log._unfilled.length.sum()]) / log._layout.sfreq
+    repaired, left = np.round(100 * seconds[1:] / seconds[0], 3)
+    duration, touched = (trials.stop - trials.start) / log._layout.sfreq, (counts[0] > 0).sum(0)
+    reviewed = Review(
+        result,
+        _channels(log),
+        Tally((account := Account.of(log)).seconds, *whole.tolist()),
+        conditions,
+        account,
+        replaced=frozenset(replaced_channels(log)),
+        trials=TrialTable(
+            onsets, duration.round(6), trials.names, repaired, left, touched, 1 * lost
+        ),
+        outcomes=record.get("outcomes", {}),
+        is_preview=result.status == "found",
+    )
+    for name, limit in limits.items():
+        if limit is not None and (value := getattr(result, name)) is not None and value > limit:
+            reviewed = _flagged(reviewed, name, limit, [getattr(reasons, name)(value)])
+    return reviewed
+
+
+def compared(runs: list[Review], limits: Limits) -> dict[str, Review]:
+    """Flag those of a session's runs that replace a channel which another run has as measured."""
+    found, limit = {}, limits["unequal_channels"]
+    for run in runs if sum(bool(run.channels) for run in runs) > 1 else ():
+        reasons = []
+        for name in filter(run.replaced.__contains__, run.channels):
+            others = [r.result.recording for r in runs if name in r.channels.keys() - r.replaced]
+            if others and (channel := run.channels[name]):
+                reasons.append(unequal(name, channel.bad, run.result.recording, others))
+        if run.channels:
+            run = replace(run, result=replace(run.result, unequal_channels=len(reasons)))
+        if limit is not None and len(reasons) > limit:
+            run = _flagged(run, "unequal_channels", limit, reasons)
+        found[run.result.recording] = run
+    return found
+
+
+def _flagged(review: Review, name: str, limit: float, reasons: list[Reason]) -> Review:
+    result, every = review.result, (*review.reasons, *reasons)
+    flags = filter(None, [result.flagged, f"{name} {getattr(result, name):g} > {limit:g}"])
+    words = " ".join(reason.text for reason in every)
+    return replace(
+        review, result=replace(result, flagged="; ".join(flags), reasons=words), reasons=every
+    )
 
 
 def _channels(log: RepairLog) -> dict[str, Channel | None]:
@@ -121,27 +207,3 @@ def _channels(log: RepairLog) -> dict[str, Channel | None]:
         )
         channels[name] = channel if channel.found or channel.bad or channel.suspect else None
     return channels
-
-
-def _conditions(log: RepairLog, events: list[Row]) -> dict[str, tuple[int, Tally]]:
-    """Return the number of each event's trials, and the tally of their samples."""
-    trials, layout, unfilled = defaultdict(list), log._layout, log._unfilled
-    for row, label in zip(events, labels(events), strict=True):
-        onset, duration = span(row)
-        # A marker of a sample or so has no duration that a trial could have.
-        length = duration if duration * layout.sfreq > 1.5 else TRIAL_SECONDS
-        start, stop = np.rint(np.array([onset, onset + length]) * layout.sfreq).clip(
-            0, layout.n_times
-        )
-        if stop > start and label != EMPTY and not is_mark(label):
-            trials[label].append((start, stop))
-    return {
-        label: (len(spans), _tally(log, unfilled, *np.array(spans, np.int64).T))
-        for label, spans in trials.items()
-    }
-
-
-def _tally(log: RepairLog, unfilled: Runs, start: np.ndarray, stop: np.ndarray) -> Tally:
-    lost = (runs.count_in(log._layout.n_channels, start, stop) for runs in (log._filled, unfilled))
-    samples = [len(log.rows) * (stop - start).sum(), *map(np.sum, lost)]
-    return Tally(*(float(count / log._layout.sfreq) for count in samples))

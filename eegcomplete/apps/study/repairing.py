@@ -5,16 +5,16 @@ from __future__ import annotations
 import inspect
 import os
 import warnings
-from collections.abc import Callable, Iterable, Mapping
+from collections import defaultdict
+from collections.abc import Callable, Generator, Iterable, Mapping
 from importlib.util import find_spec
-from itertools import groupby
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ... import repair
 from ...recordings.model import Model, read_model
-from ...recordings.options import OPTIONS, checked
 from ...recordings.repairing import check_model
+from ...recordings.reviewing import search_of, settings_of
 from ...recordings.wording import counted
 from ..channels import read_montage
 from .results import RecordingResult, StudyResult
@@ -38,19 +38,23 @@ def repair_bids(
     study: bool = True,
     reader: Mapping[str, Any] | None = None,
     report: bool = True,
+    find_only: bool = False,
+    reviewed: str | os.PathLike | None = None,
     limits: Mapping[str, float | None] | None = None,
     keep_names: bool = False,
     n_jobs: int = 1,
     scheduler: Any = None,
     overwrite: bool = False,
     callback: Callable[[RecordingResult], object] | None = None,
+    command: str | None = None,
     **options: Any,
 ) -> StudyResult:
     """Repair the EEG, iEEG and MEG recordings of a BIDS study into a derivative data set.
 
-    A channel that is dead in one run is learned from the session's other runs, and else from the
-    other people of the study. A recording that fails does not stop the others, and a second call
-    does only what is left.
+    As in :func:`repair_runs`, a session's runs share one verdict on each channel, and one model to
+    rebuild it from. The other people of the study help too. A recording that fails does not stop
+    the others. A second call does only what is left, and the recordings whose table of faults
+    was edited.
 
     Parameters
     ----------
@@ -70,6 +74,11 @@ def repair_bids(
         Options of MNE's reader, such as ``{"encoding": "latin1"}``.
     report : bool
         Whether to write an HTML report for each recording, and the study page ``report.html``.
+    find_only : bool
+        Whether to stop after finding: tables and pages are written, but no recordings. ``detect``
+        is then "all" by default, here and in later calls.
+    reviewed : path-like or None
+        A folder of reviewed tables, such as a browser's downloads. They are copied into ``out``.
     limits : dict or None
         Other limits past which a recording is flagged, by column of the summary, such as
         ``{"repaired_percent": 20, "largest_error": None}``. They change no result.
@@ -83,7 +92,9 @@ def repair_bids(
         Whether to replace results that were made with other settings or from older source files.
         Otherwise they stay as they are, and count as failed.
     callback : callable or None
-        Called with each recording's result as it finishes.
+        Called with each recording's result as it finishes, before its session's runs are compared.
+    command : str or None
+        What the pages show as having made them; by default, this call.
     **options
         Settings of :func:`repair`, such as ``method`` or ``max_error``.
 
@@ -92,28 +103,33 @@ def repair_bids(
     result : StudyResult
         Each recording's figures or error. If any failed, there is also a warning.
     """
+    command = command or _call(dict(locals()))
     _check(options, n_jobs, scheduler)
-    from . import dataset, quality, source, summary, workers
+    from . import dataset, quality, source, stock, summary
+    from .job import Job
+    from .people import people_of
 
     bounds = quality.checked_limits(dict(limits or {}))
     root, out = (Path(path).expanduser().resolve() for path in (root, out))
     paths = source.find_recordings(root)
     chosen = set(source.select(paths, subject=subjects, session=sessions, task=tasks))
     model = read_model(model) if isinstance(model, str | os.PathLike) else model
-    check_model(model, checked(prior=options.get("prior", True)))
-    priors = model, bool(study)
-    settings = _portable(montage), report, keep_names, *priors, dict(reader or {}), options
-    planned = _plan(paths, root, out, *settings)
+    check_model(model, settings_of(options))
+    options = stock.implied_options(out, find_only) | options
+    shared = people_of(paths), root, out, _portable(montage), report, keep_names, model, bool(study)
+    asked = dict(reader or {}), options, find_only, command
+    planned = [Job(path, *shared, *asked) for path in paths]
     jobs = {job.name: job for job in planned}
+    folder = stock.checked_folder(reviewed, planned)
     dataset.prepare(root, out, keep_names)
 
-    results, todo = _take_stock(planned, chosen, overwrite)
+    results, todo = stock.take(planned, chosen, folder, overwrite)
     selected = [job.name for job in planned if job.path in chosen]
-    n_reused = sum(results[name].status == "done" for name in selected)
+    n_reused = sum(results[name].status in ("done", "found") for name in selected)
     reviews = {name: quality.review(jobs[name], result, bounds) for name, result in results.items()}
-    for name in (dataset.SUMMARY, dataset.PAGE):  # after a kill they would tell of other files
-        (out / name).unlink(missing_ok=True)
-    runner = workers.on_cluster(todo, scheduler) if scheduler else workers.locally(todo, n_jobs)
+    for name in (dataset.SUMMARY, dataset.TRIALS, dataset.PAGE):
+        (out / name).unlink(missing_ok=True)  # after a kill they would tell of other files
+    runner = _run(planned, todo, n_jobs, scheduler)
     try:
         for result in runner:
             reviews[result.recording] = quality.review(jobs[result.recording], result, bounds)
@@ -124,7 +140,9 @@ def repair_bids(
         for name in selected:  # a process that was stopped could not clean up
             jobs[name].remove_drafts()
         dataset.remove_empty(out, {out / Path(job.name).parent for job in todo})
-        summary.write(root, out, planned, list(reviews.values()), bounds, report)
+        for runs in _sessions(planned):
+            reviews |= quality.compared([reviews[job.name] for job in runs], bounds)
+        summary.write(planned, list(reviews.values()), bounds)
     outcome = StudyResult(
         tuple(reviews[name].result for name in selected),
         n_reused,
@@ -146,7 +164,8 @@ def _check(options: dict[str, Any], n_jobs: int, scheduler: Any) -> None:
     allowed = sorted(inspect.signature(repair).parameters.keys() - _NOT_FOR_STUDIES)
     if unknown := sorted(options.keys() - allowed):
         raise TypeError(f"{unknown[0]} is no setting for a study. These are: {', '.join(allowed)}.")
-    checked(**{name: options[name] for name in options.keys() & OPTIONS.keys()})
+    settings_of(options)
+    search_of(options)
     if n_jobs == 0 or (scheduler and n_jobs != 1):
         raise ValueError("Give either a scheduler, or a number of jobs such as 4 or -1.")
 
@@ -160,31 +179,35 @@ def _portable(montage: str | os.PathLike | None) -> str | None:
     return str(path.resolve() if path.is_file() else montage)
 
 
-def _plan(paths: list[Path], *settings: Any) -> list[Job]:
-    from .job import Job
-    from .session import other_runs_of, people_of
+def _call(given: dict[str, Any]) -> str:
+    """Return the call as Python, with the arguments that are not at their defaults."""
+    words = [repr(os.fspath(given[name])) for name in ("root", "out")]
+    defaults = {name: p.default for name, p in inspect.signature(repair_bids).parameters.items()}
+    for name, value in (given | given["options"]).items():
+        if name not in ("root", "out", "options", "callback") and value is not defaults.get(
+            name, ...
+        ):
+            words.append(
+                f"{name}={os.fspath(value) if isinstance(value, os.PathLike) else value!r}"
+            )
+    return f"eegcomplete.repair_bids({', '.join(words)})"
 
-    sessions = [list(group) for _, group in groupby(paths, lambda path: path.parent)]
-    people = people_of(paths)
-    return [
-        Job(path, other_runs_of(path, runs), people, *settings)
-        for runs in sessions
-        for path in runs
-    ]
 
-
-def _take_stock(
-    jobs: list[Job], chosen: set[Path], overwrite: bool
-) -> tuple[dict[str, RecordingResult], list[Job]]:
-    """Return what is known of every recording, and the chosen jobs that are left to do."""
-    results, todo = {}, []
+def _sessions(jobs: list[Job]) -> list[list[Job]]:
+    sessions = defaultdict(list)
     for job in jobs:
-        pending = RecordingResult(job.name, "pending")
-        result, changes = job.earlier() or (pending, "")
-        if changes and job.path in chosen:
-            stale = f"Its result is out of date: {changes} changed. Ask to overwrite it."
-            result = pending if overwrite else job.failure(stale)
-        if result is pending and job.path in chosen:
-            todo.append(job)
-        results[job.name] = result
-    return results, todo
+        sessions[job.session].append(job)
+    return list(sessions.values())
+
+
+def _run(
+    jobs: list[Job], todo: list[Job], n_jobs: int, scheduler: Any
+) -> Generator[RecordingResult, None, None]:
+    import joblib
+
+    from . import session, workers
+
+    wanted = {job.name for job in todo}
+    pairs = ((runs, [job for job in runs if job.name in wanted]) for runs in _sessions(jobs))
+    plans = (session.plan(runs, own) for runs, own in pairs if own)
+    return workers.results(plans, min(joblib.effective_n_jobs(n_jobs), len(todo)), scheduler)

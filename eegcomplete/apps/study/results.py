@@ -21,7 +21,8 @@ class RecordingResult:
     recording : str
         The source file, from the study's root.
     status : str
-        ``"done"``, ``"failed"``, or ``"pending"`` if the filters have left it out so far.
+        ``"done"``, ``"failed"``, ``"found"`` if its faults await review, or ``"pending"`` if the
+        filters have left it out so far. The figures of a failed one are its earlier result's.
     repaired_percent, unrepaired_percent : float or None
         The share of the electrodes' samples that was repaired, and that stays bad.
     median_error, largest_error : float or None
@@ -40,6 +41,13 @@ class RecordingResult:
         The channels that look faulty where they were not marked, and were left as they are.
     study_size : int
         The number of the study's people from whom dead channels were learned.
+    trials, trials_lost : int or None
+        The events of conditions that have five or more, and those whose trial overlaps a bad mark.
+    trials_lost_percent : float or None
+    unequal_channels : int or None
+        How many channels are replaced or bad in this run, and measured in another of its session.
+    reasons : str
+        Why it is flagged, in words, with channels and times.
     """
 
     recording: str
@@ -56,10 +64,15 @@ class RecordingResult:
     flagged: str = ""
     suspects: str = ""
     study_size: int = 0
+    trials: int | None = None
+    trials_lost: int | None = None
+    trials_lost_percent: float | None = None
+    unequal_channels: int | None = None
+    reasons: str = ""
 
     @classmethod
     def of(
-        cls, recording: str, log: RepairLog | None, others: list[Path], before: mne.Info
+        cls, recording: str, log: RepairLog | None, others: list[str], before: mne.Info
     ) -> RecordingResult:
         """Sum up a repair; without a log, a recording that had nothing to repair."""
         examined = log._layout.names(log.rows) if log else ()
@@ -80,15 +93,19 @@ class RecordingResult:
             largest_error=round(max(errors), 3) if errors else None,
             rebuilt=", ".join(log.rebuilt),
             still_bad=", ".join([*untreated, *log.bads]),
-            learned_from=", ".join(path.name for path in others),
+            learned_from=", ".join(others),
             suspects=", ".join(log.suspects),
         )
 
     def __str__(self) -> str:
-        if self.status != "done":
+        if self.status not in ("done", "found"):
             return f"{self.recording}: {self.status.upper()}. {self.message}"
         shares = f"{self.repaired_percent:.2f}% repaired, {self.unrepaired_percent:.2f}% stays bad"
-        flags = f"FLAGGED: {self.flagged}. " if self.flagged else ""
+        if self.status == "found":
+            shares = f"found; would have {shares.replace('stays', 'left')}"
+        if self.trials:
+            shares += f", {self.trials_lost} of {self.trials} trials lost"
+        flags = f"FLAGGED: {self.reasons} " if self.flagged else ""
         flags += f"Suspect: {self.suspects}. " if self.suspects else ""
         return f"{self.recording}: {shares}. {flags}{self.message}".rstrip()
 
@@ -127,9 +144,16 @@ class StudyResult:
     def __str__(self) -> str:
         flagged = f", {len(self.flagged)} flagged" if self.flagged else ""
         count = Counter(result.status for result in self.recordings)
+        made = f"{count['done']} done"
+        if count["found"]:
+            made = f"{count['found']} ready for review" + (f" and {made}" if count["done"] else "")
+        trials = ""
+        if total := sum(result.trials or 0 for result in self.recordings):
+            lost = sum(result.trials_lost or 0 for result in self.recordings)
+            trials = f"; {lost} of {total} trials lost"
         return (
-            f"{count['done']} done ({self.n_reused} of them earlier), {count['failed']} failed"
-            f"{flagged}; see {self.report or self.summary}"
+            f"{made} ({self.n_reused} of them earlier), {count['failed']} failed{flagged}{trials}; "
+            f"see {self.report or self.summary}"
         )
 
     def __repr__(self) -> str:

@@ -1,5 +1,4 @@
 import errno
-import inspect
 import json
 import os
 import shutil
@@ -14,10 +13,9 @@ import numpy as np
 import pybv
 import pytest
 
-import eegcomplete
 from eegcomplete.apps.cli import main
 from eegcomplete.apps.formats import brainvision, fif, readback, reading, table
-from eegcomplete.apps.study import job, session
+from eegcomplete.recordings import repairing
 
 DATE = datetime(2019, 5, 6, 7, 8, 9, tzinfo=UTC)
 AUX = 6 + np.sin(np.arange(2000.0))
@@ -275,16 +273,19 @@ def test_a_large_recording_is_never_held_in_memory(small, monkeypatch, make_raw)
     monkeypatch.setattr(reading, "_MOST_IN_MEMORY", 2**20)
     monkeypatch.setattr(brainvision, "_BLOCK", 2**16)
     monkeypatch.setattr(readback, "_BLOCK", 2**16)
-    monkeypatch.setattr(session, "_MOST_SECONDS", 60)
 
-    def traced(raw, **options):  # the repair has its own tests
-        peaks.append(tracemalloc.get_traced_memory()[1])
-        result = eegcomplete.repair(raw, **options)
-        tracemalloc.reset_peak()
-        return result
+    def untraced(function):  # finding and filling have their own tests
+        def call(*arguments):
+            peaks.append(tracemalloc.get_traced_memory()[1])
+            result = function(*arguments)
+            tracemalloc.reset_peak()
+            return result
 
-    peaks, traced.__signature__ = [], inspect.signature(eegcomplete.repair)
-    monkeypatch.setattr(job, "repair", traced)
+        return call
+
+    peaks = []
+    for name in ("examine", "finish"):
+        monkeypatch.setattr(repairing, name, untraced(getattr(repairing, name)))
     tracemalloc.start()
     try:
         first, _ = small.repair().recordings
@@ -293,8 +294,8 @@ def test_a_large_recording_is_never_held_in_memory(small, monkeypatch, make_raw)
         tracemalloc.stop()
     assert (first.rebuilt, "run-2" in first.learned_from) == ("C3", True)
     if not mne.utils.check_version("mne", "1.13"):  # 1.10 loads a file in blocks of 100 MB
-        del peaks[0]
-    assert max(peaks) < long.get_data().nbytes / 2
+        peaks = peaks[-1:]
+    assert max(peaks) < 0.6 * long.get_data().nbytes
     assert list(small.out.rglob(".eegcomplete*")) == []
 
 

@@ -67,10 +67,44 @@ def test_the_page_shows_channels_subjects_conditions_and_methods(uneven):
         in page.text
     )
 
-    links = {uneven.out / unquote(link) for link in page.values("href")}
-    assert links == {result.summary, *uneven.out.rglob("*_report.html")}
+    links = {found["href"].partition("#")[0] for tag, found in page.tags if tag == "a"}
+    files = {result.summary, uneven.out / "trials.tsv", *uneven.out.rglob("*_report.html")}
+    assert {uneven.out / unquote(link) for link in links} == files
     assert [each.flagged for each in result.recordings] == ["", "imbalance_percent 12.5 > 5"]
-    assert "sub-02 task-a: imbalance_percent 12.5 > 5" in page.text
+    assert (
+        'sub-02 task-a: "left" trials have 18.8% repaired and "right" trials 6.25%, in Fz (flat, '
+        "6 s in 6 stretches, the longest from 2.0 s)"
+    ) in page.text
+    assert shares["Fz"] == ["2", "0"]
+    assert shares["C3"] == ["2", "1"]
+    assert "eegcomplete.repair_bids(" in page.text
+    assert "limits={'largest_error': None})" in page.text
+
+
+def test_each_trial_has_its_share_and_the_lost_ones_are_counted(uneven):
+    marks = [(2.2 + n, 0.1, "BAD_moved") for n in range(4)]
+    trials = [(2 + n, 1, ["left", "right"][n % 2]) for n in range(12)]
+    uneven.write("events.tsv", ("onset", "duration", "trial_type"), (0, 0, "go"), *trials, *marks)
+    result = uneven.repair()
+    assert [(each.trials, each.trials_lost) for each in result.recordings] == [(12, 0), (12, 4)]
+    assert "4 of 24 trials lost" in str(result)
+    assert "33.3% of the trials are lost to BAD_moved (4), first at 2.0 s" in str(result.flagged[0])
+    table = pd.read_table(uneven.out / "trials.tsv").query("subject == 2")
+    assert list(table.onset) == [0, *range(2, 14)]
+    assert list(table.repaired_percent) == [6.25, *[18.75, 6.25] * 6]
+    assert list(table.repaired_channels) == [1, *[3, 1] * 6]
+    assert list(table.lost) == [0, *[1] * 4, *[0] * 8]
+
+
+def test_a_rerun_with_another_setting_names_it_and_keeps_the_page(uneven):
+    uneven.repair(report=True, max_gap=2)
+    assert uneven.repair(report=True, max_gap=2.0, detect=["rail", "flat", "nan"]).n_reused == 2
+    with pytest.warns(RuntimeWarning, match=r"max_gap was 2 and is now 0\.5"):
+        result = uneven.repair(report=True, max_gap=0.5)
+    assert [(each.status, each.rebuilt) for each in result.recordings][1] == ("failed", "C3")
+    page = Page(result.report)
+    assert any(tip.startswith("C3: found bad channel") for tip in page.values("title"))
+    assert "those of its earlier result" in page.text
 
 
 def test_new_limits_flag_anew_without_a_new_repair(uneven, capsys):
@@ -97,7 +131,7 @@ def test_names_stay_text_in_the_page_and_the_summary(small):
     small.write("events.tsv", ("onset", "duration", "trial_type"), (1, 0, label))
     result = small.repair(report=True)
     page = Page(result.report)
-    assert not {"script", "img"} & {tag for tag, _ in page.tags}
+    assert [tag for tag, _ in page.tags if tag in ("script", "img")] == ["script"] * 2  # its own
     assert {name, label} <= {cell for row in page.rows for cell in row}
     assert result.recordings[0].rebuilt == name
     assert small.table("summary.tsv")[0]["rebuilt"] == f"'{name}"

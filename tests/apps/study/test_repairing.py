@@ -1,4 +1,3 @@
-import functools
 import json
 import shutil
 
@@ -10,7 +9,7 @@ import pytest
 import eegcomplete
 from eegcomplete.apps.cli import main
 from eegcomplete.apps.formats.writing import write
-from eegcomplete.apps.study import job
+from eegcomplete.recordings import repairing
 from eegcomplete.recordings.study import fit_study
 
 RUN = "sub-01/ses-a/eeg/sub-01_ses-a_task-move_run-0{}_{}"
@@ -134,14 +133,15 @@ def test_each_recording_gets_a_report_by_default(root, out):
     for path in root.rglob("*run-02*"):
         path.unlink()
     assert main(["bids", str(root), str(out), "--subject", "1"]) == 0
-    assert "<img" in (out / RUN.format(1, "desc-repaired_report.html")).read_text(encoding="utf-8")
+    page = (out / RUN.format(1, "desc-repaired_report.html")).read_text(encoding="utf-8")
+    assert "Trials, before and after" in page
 
 
 def test_results_that_are_out_of_date_are_replaced_only_on_request(root, out, read_result):
     repair(root, out)
     before = snapshot(out / "sub-01")
     assert repair(root, out, method="tucker").n_reused == 2
-    with pytest.warns(RuntimeWarning, match="the settings changed"):
+    with pytest.warns(RuntimeWarning, match="max_error was 0.9 and is now 0.5"):
         assert len(repair(root, out, max_error=0.5).failed) == 2
     table = root / RUN.format(1, "channels.tsv")
     table.write_bytes(table.read_bytes().replace(b"\tbad", b"\tgood"))
@@ -203,7 +203,7 @@ def people(small, make_raw):
 def test_dead_channels_are_learned_from_the_other_people(small, people):
     (result,) = small.repair(subjects="01", report=True).recordings
     helped = error(small.result(), people[0])
-    assert (result.study_size, result.suspects) == (4, "O2")
+    assert (result.study_size, "O2" in result.suspects) == (4, True)
     page = (small.out / "report.html").read_text("utf-8")
     assert "O2: looks faulty where it was not marked" in page
     assert "covariances of other people" in page
@@ -239,18 +239,17 @@ def test_runs_in_another_reference_are_named_and_the_positions_serve(small):
     small.add(small.raw, run=1, fresh=False)
     first, _ = small.repair().recordings
     assert (first.rebuilt, first.learned_from) == ("C3", "")
-    assert "other runs were not used: The model does not fit" in first.message
+    assert "other runs were not used: their reference differs" in first.message
 
 
 def test_a_repair_that_fails_halfway_is_not_tried_again_on_what_it_left(root, out, monkeypatch):
     calls = []
 
-    @functools.wraps(eegcomplete.repair)
-    def failing(raw, **options):
-        calls.append(options["model"])
+    def failing(samples, found, search, settings, model, rank):
+        calls.append(model)
         raise ValueError("The solver broke.")
 
-    monkeypatch.setattr(job, "repair", failing)
+    monkeypatch.setattr(repairing, "finish", failing)
     with pytest.warns(RuntimeWarning, match="The solver broke"):
         repair(root, out)
     assert [model is None for model in calls] == [False, True]

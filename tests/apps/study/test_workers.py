@@ -2,9 +2,11 @@ import contextlib
 import os
 import subprocess
 import sys
+import time
 
 import distributed
 import pandas as pd
+import psutil
 import pytest
 
 import eegcomplete
@@ -43,13 +45,38 @@ def test_a_rerun_after_a_kill_does_only_what_is_left(pristine, out, serial):
     assert len(list(out.glob("sub-01/ses-a/eeg/*.vhdr"))) == 1
     done = []
     result = eegcomplete.repair_bids(pristine, out, report=False, callback=done.append)
-    assert tuple(done) == result.recordings[1:]
+    assert [each.recording for each in done] == [each.recording for each in result.recordings[1:]]
     assert contents(out) == serial
 
 
 def test_local_processes_give_the_serial_result(pristine, out, serial):
     eegcomplete.repair_bids(pristine, out, report=False, n_jobs=2)
     assert contents(out) == serial
+
+
+def test_workers_end_with_a_killed_command(pristine, out):
+    # The callback holds the command, while its workers live, until it is killed.
+    code = (
+        "import sys, eegcomplete\neegcomplete.repair_bids(*sys.argv[1:], n_jobs=2, report=False, "
+    )
+    code += "callback=lambda result: (print(flush=True), input()))"
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
+    with subprocess.Popen([sys.executable, "-c", code, pristine, out], **pipes) as command:
+        command.stdout.readline()
+        workers = psutil.Process(command.pid).children()
+        command.kill()
+
+    def lives(worker):
+        with contextlib.suppress(psutil.NoSuchProcess):
+            return worker.status() != psutil.STATUS_ZOMBIE
+
+    for _ in range(100):
+        if alive := list(filter(lives, workers)):
+            time.sleep(0.1)
+    for worker in alive:
+        worker.kill()
+    assert len(workers) >= 2
+    assert not alive
 
 
 def test_a_cluster_that_loses_a_worker_gives_the_serial_result(pristine, out, serial, tmp_path):

@@ -1,0 +1,151 @@
+"""A recording's table of faults in the derivative, and the note of what the search had found."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import shutil
+import warnings
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+
+from ...recordings import fault_table
+from ...recordings.tables import EMPTY, Row
+from ..drafts import draft_of
+from .sidecars import read_json, write_json
+
+TABLE = "faults.tsv"
+_SAVED_AS = (".tsv", ".csv", ".txt", ".xlsx", ".xls", ".ods")  # the last three, to refuse them
+_MEANING = ("channel", "onset", "duration", "kind")
+
+
+@dataclass(frozen=True)
+class Listing:
+    """What a search found. It lies beside the table, so that a review can be told from it.
+
+    Attributes
+    ----------
+    rows : list of dict
+        The table as it was first written.
+    search, sources : dict
+        The settings and the files that it depends on. Both are empty for a table from elsewhere.
+    suspects, notes, examined
+        What else a search for electrode faults showed. ``examined`` is None without one.
+    runs : list of str
+        The other runs that shared in the verdict on each channel.
+    inspected : list of str
+        The channels that look faulty, and that ``channels.tsv`` vouches for.
+    for_review : bool
+        Whether the command stopped after finding.
+    """
+
+    rows: list[dict[str, str]]
+    search: dict[str, str] = field(default_factory=dict)
+    sources: dict[str, list[int]] = field(default_factory=dict)
+    suspects: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    examined: float | None = None
+    runs: list[str] = field(default_factory=list)
+    inspected: list[str] = field(default_factory=list)
+    for_review: bool = False
+
+    @classmethod
+    def beside(cls, table: Path) -> Listing | None:
+        """Read a table's note, if it has one."""
+        try:
+            return cls(**read_json(table.with_suffix(".json")))
+        except (FileNotFoundError, ValueError, TypeError):
+            return None
+
+    @classmethod
+    def behind(cls, rows: Sequence[Row]) -> Listing:
+        """Take for found the rows of a table from elsewhere that have a probability."""
+        found = (row for row in rows if row.get("probability", EMPTY) != EMPTY)
+        return cls([{**row, "decision": fault_table.REPAIR} for row in found], for_review=True)
+
+    def save(self, table: Path) -> None:
+        """Write the note beside its table."""
+        write_json(table.with_suffix(".json"), asdict(self))
+
+    def is_edited(self, rows: Sequence[Row]) -> bool:
+        """Tell whether a table says anything else than this, be it in a remark."""
+        return _content(rows) != _content(self.rows)
+
+    def counts(self, rows: Sequence[Row]) -> dict[str, int]:
+        """Return ``log.settings["faults"]``. A changed row has kept its probability."""
+        then, now = _accepted(self.rows), _accepted(rows)
+        known = {*map(_meaning, self.rows)}
+        moved = sum(
+            row.get("probability", EMPTY) != EMPTY and _meaning(row) not in known
+            for row in fault_table.accepted(rows)
+        )
+        gone, new = (then - now).total(), (now - then).total()
+        changed = min(moved, gone)
+        return {
+            "listed": now.total(),
+            "rejected": gone - changed,
+            "changed": changed,
+            "added": new - changed,
+        }
+
+    def with_deleted(self, rows: Sequence[Row]) -> list[Row]:
+        """Add, as rejected, the rows that a table has lost, so that a page can bring them back."""
+        present = {*map(_meaning, rows)}
+        lost = (row for row in self.rows if _meaning(row) not in present)
+        return [*rows, *(Row(row, decision=fault_table.REJECT) for row in lost)]
+
+
+def _meaning(row: Mapping[str, str]) -> tuple[str, ...]:
+    return tuple(row.get(column, EMPTY) for column in _MEANING)
+
+
+def _accepted(rows: Iterable[Mapping[str, str]]) -> Counter:
+    return Counter(_meaning(row) for row in rows if row["decision"] == fault_table.REPAIR)
+
+
+def _content(rows: Iterable[Mapping[str, str]]) -> list:
+    return sorted(sorted(cell for cell in row.items() if cell[1] != EMPTY) for row in rows)
+
+
+def digest(rows: Sequence[Row] | None) -> str | None:
+    """Return a checksum of what a table asks for, however it was saved or sorted."""
+    if rows is None:
+        return None
+    return hashlib.sha256(json.dumps(sorted(_accepted(rows).elements())).encode()).hexdigest()
+
+
+def read(table: Path) -> list[Row] | None:
+    """Return a table's rows, if there is one."""
+    return fault_table.read(table) if table.exists() else None
+
+
+def versions(table: Path, folder: Path) -> list[Path]:
+    """Return a folder's files that stand for a table, such as a browser's "..._faults (1).tsv"."""
+    files = folder.glob(f"{table.stem}*")
+    return [file for file in files if file.suffix.lower() in _SAVED_AS and file != table]
+
+
+def collect(table: Path, folder: Path | None) -> None:
+    """Put in a table's place its newest version, from beside it or from a ``folder``."""
+    found = versions(table, table.parent) + (versions(table, folder) if folder else [])
+    if not found:
+        return
+    newest = max(found, key=lambda file: file.stat().st_mtime_ns)
+    offered, listing = fault_table.read(newest), Listing.beside(table)
+    then = fault_table.recording_of([*map(Row, listing.rows)]) if listing else ""
+    if then and fault_table.recording_of(offered) not in ("", then):
+        raise ValueError(f"{newest} is the table of another recording. Move it out of the folder.")
+    own = read(table)
+    if own is not None and _content(own) == _content(offered):
+        return
+    if own is not None and (listing is None or listing.is_edited(own)):
+        if table.stat().st_mtime_ns > newest.stat().st_mtime_ns:
+            message = f"{newest} was not used, as the derivative's own table was edited later."
+            warnings.warn(message, RuntimeWarning, stacklevel=2)
+            return
+        shutil.copy2(table, table.with_suffix(".old"))
+    table.parent.mkdir(parents=True, exist_ok=True)
+    with draft_of(table, overwrite=True) as draft:
+        shutil.copy2(newest, draft)

@@ -1,0 +1,1 @@
+"""Pages of one file each, which draw in the browser and need no network."""
