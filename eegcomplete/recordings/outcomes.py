@@ -24,7 +24,7 @@ HIGHEST = 30.0  # Hz, in the waveforms and their ranges; mains lies above it
 RANGE = 150e-6  # volts from peak to peak, a usual limit for rejecting a trial of EEG
 _MOST_CONDITIONS = 40  # a task that names each word or picture has hundreds
 _GROUPS = 16  # of trials, whose sums are split in two; memory does not grow with the trials
-_SPLITS = 20
+_SPLITS = 200
 
 
 class Outcome(NamedTuple):
@@ -154,12 +154,14 @@ def _slow(data: np.ndarray, layout: Layout) -> np.ndarray:
 
 def _split_half(sums: np.ndarray) -> float:
     """Return the Spearman-Brown reliability, from (groups, channels, coefficients) of zero mean."""
-    rng, correlations = np.random.default_rng(0), []
-    for _ in range(_SPLITS):
-        one, other = (sums[half].sum(0) for half in np.array_split(rng.permutation(len(sums)), 2))
-        size = np.linalg.norm(one, axis=1) * np.linalg.norm(other, axis=1)
-        correlations += [*(one * other).sum(1)[size > 0] / size[size > 0]]
-    if not correlations:
+    rng, count = np.random.default_rng(0), len(sums)
+    first = 1.0 * (rng.permuted(np.tile(np.arange(count), (_SPLITS, 1)), axis=1) < count / 2)
+    products = sums.swapaxes(0, 1) @ sums.transpose(1, 2, 0)  # (channels, groups, groups)
+    across, one, other = (
+        (left @ products * right).sum(2)
+        for left, right in ((first, 1 - first), (first, first), (1 - first, 1 - first))
+    )
+    if not (seen := one * other > 0).any():
         return np.nan
-    r = float(np.mean(correlations))
+    r = float(np.mean(across[seen] / np.sqrt((one * other)[seen])))
     return 2 * r / (1 + r) if r > 0 else 0.0

@@ -13,6 +13,7 @@ from matplotlib.ticker import LogLocator
 
 from ..recordings.layout import Recording
 from ..recordings.log import RepairLog
+from ..signals.runs import Runs
 from ..signals.statistics import detrended, scored_band, scored_energy
 from .panels import Panel, draw_typical, grid_figures
 from .reading import Reader, around, check_log, unit
@@ -31,6 +32,7 @@ from .style import (
 )
 
 _WINDOWS = 120  # of a second each, however long the recording
+_AT_ONCE = 1 << 19  # values
 _NAMED = 70  # channels whose names fit side by side
 _FLOOR = 1e-3  # of the median channel's size: a flat channel is drawn there
 _TRACES = 6  # suspects; the sizes name the rest
@@ -85,9 +87,17 @@ class Quality:
             ["Still bad", "Suspect", "Rebuilt"],
             _GOOD,
         )
-        readers = {"Before": old, "After": self.reader} if log._filled else {"After": self.reader}
-        enough = len(self.starts) and self.length >= SHORTEST
-        self.measures = {name: self._measure(one) for name, one in readers.items() if enough}
+        self.measures: dict[str, _Measures] = {}
+        if len(self.starts) and self.length >= SHORTEST:
+            now = self._measure(self.reader, self.rows)
+            if log._filled:  # the other channels are as they were
+                changed = np.isin(self.rows, Runs.union(*log.causes.values()).channel)
+                then = _Measures(now.sizes.copy(), now.frequencies, now.power.copy())
+                then.sizes[:, changed], _, then.power[changed] = self._measure(
+                    old, self.rows[changed]
+                )
+                self.measures["Before"] = then
+            self.measures["After"] = now
 
     def plot(self, fig: Figure | None, show: bool = False) -> Figure:
         """Draw the figure of `plot_quality`."""
@@ -140,14 +150,18 @@ class Quality:
         epoch, place = np.divmod(np.linspace(0, count - 1, min(count, _WINDOWS)).astype(int), each)
         return epochs[epoch] * width + place * self.length
 
-    def _measure(self, reader: Reader) -> _Measures:
-        sfreq, sizes, spectra = self.log._layout.sfreq, [], []
-        for start in self.starts:
-            window = reader.read(self.rows, start, start + self.length)
-            sizes.append(np.sqrt(scored_energy(detrended(window), sfreq) / self.length))
-            frequencies, power = power_of(window, sfreq)
-            spectra.append(power)
-        return _Measures(np.array(sizes), frequencies, usual_power(np.array(spectra)))
+    def _measure(self, reader: Reader, rows: np.ndarray) -> _Measures:
+        sfreq, length, sizes, spectra = self.log._layout.sfreq, self.length, [], []
+        count = -(-len(self.starts) * len(rows) * length // _AT_ONCE)
+        for starts in np.array_split(self.starts, min(count, len(self.starts))):
+            adjoining = np.split(starts, np.flatnonzero(np.diff(starts) > length) + 1)
+            data = np.hstack([reader.read(rows, some[0], some[-1] + length) for some in adjoining])
+            windows = data.reshape(len(rows), -1, length).swapaxes(0, 1).reshape(-1, length)
+            sizes.append(np.sqrt(scored_energy(detrended(windows), sfreq) / length))
+            frequencies, power = power_of(windows, sfreq)
+            spectra.append(power.reshape(len(starts), len(rows), -1))
+        usual = usual_power(np.concatenate(spectra))
+        return _Measures(np.concatenate(sizes).reshape(-1, len(rows)), frequencies, usual)
 
     def _draw_sizes(self, axes: Axes, members: np.ndarray) -> dict[str, Artist]:
         layout, states = self.log._layout, self.states[members]

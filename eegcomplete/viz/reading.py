@@ -78,6 +78,7 @@ class Reader:
         own = self.samples.layout
         logged = log._layout if isinstance(log, RepairLog) else log.layout
         self.layout, self.line_freq = logged, inst.info["line_freq"]
+        self.factors = np.array([unit(logged, row)[1] for row in range(logged.n_channels)])
         self.width = logged.shape[-1]
         self.epochs = np.arange(logged.n_times // self.width)
         selection = log.selection if isinstance(log, RepairLog) else None
@@ -102,5 +103,4 @@ class Reader:
             values[:, low - start : high - start] = self.samples.read(
                 rows, low + shift, high + shift
             )
-        factors = np.array([unit(self.layout, row)[1] for row in rows])
-        return np.where(np.isfinite(values), factors[:, None] * values, np.nan)
+        return np.where(np.isfinite(values), self.factors[rows, None] * values, np.nan)

@@ -96,6 +96,8 @@ def power_of(window: np.ndarray, sfreq: float) -> tuple[np.ndarray, np.ndarray]:
 
 def median(values: np.ndarray) -> np.ndarray:
     """Return the median along the first axis of what is not NaN, or else NaN."""
+    if np.isfinite(values).all() and len(values):
+        return np.median(values, axis=0)
     return np.ma.filled(np.ma.median(np.ma.masked_invalid(values), axis=0), np.nan)
 
 

@@ -3,6 +3,7 @@
 import mne
 import numpy as np
 import pytest
+from scipy.stats import zscore
 
 from eegcomplete import repair
 from eegcomplete.recordings.outcomes import Outcomes
@@ -39,7 +40,10 @@ def test_a_raw_s_figures_are_those_of_its_epochs(raw):
     assert (before.kept, after.kept) == (38, 39)
     assert after.quiet - before.quiet == 2
     assert after.error < before.error
-    assert after.reliability > before.reliability > 0.6
+    waves, rng = epochs_of(repaired).crop(0).get_data(), np.random.default_rng(0)
+    halves = (np.array_split(rng.permutation(waves), 2) for _ in range(100))
+    r = np.mean([zscore(a.mean(0), 1) * zscore(b.mean(0), 1) for a, b in halves])
+    assert after.reliability == pytest.approx(2 * r / (1 + r), abs=0.03)
 
 
 def test_reliability_is_near_zero_without_a_response(make_raw, raw):

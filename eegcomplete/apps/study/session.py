@@ -6,14 +6,19 @@ holds one recording in memory, and several workers can share a session.
 
 from __future__ import annotations
 
+import threading
 import warnings
 from collections.abc import Generator
 from contextlib import suppress
 from functools import partial
 from typing import Any
 
+import mne
+import numpy as np
+
 from ...recordings import joint
 from ...recordings.finding import Survey
+from ...recordings.layout import Layout
 from ...recordings.options import same_rate
 from ...recordings.referencing import Signature
 from ...recordings.reviewing import search_of, settings_of
@@ -98,10 +103,11 @@ def learn(runs: list[Job], seen: dict[str, Any], needy: list[str]) -> dict[str, 
         if isinstance(own := seen[job.name], RecordingResult)
     ]
     shared, groups, reason = {}, list[list[_Run]](), ""
+    reader = _Reader()
     with warnings.catch_warnings(action="ignore"):  # each run reports its own
         for job in runs:
             if isinstance(own := seen[job.name], Examined):
-                run = _Run(job, own.found)
+                run = _Run(job, own.found, reader)
                 conflicts = [next(filter(None, map(run.conflict, group)), "") for group in groups]
                 reason = max([reason, *conflicts])
                 if "" in conflicts:
@@ -120,12 +126,36 @@ def learn(runs: list[Job], seen: dict[str, Any], needy: list[str]) -> dict[str, 
     return shared
 
 
+class _Reader:
+    """Reads from a copy of one run at a time: MNE keeps all of an EEGLAB file that it has read."""
+
+    def __init__(self) -> None:
+        self.lock = threading.Lock()
+        self.source: Any = None
+        self.copy: Any = None
+
+    def read(self, raw: mne.io.BaseRaw, rows: np.ndarray, start: int, stop: int) -> np.ndarray:
+        with self.lock:
+            if raw is not self.source:
+                self.source, self.copy = raw, raw.copy()
+            return self.copy.get_data(rows, int(start), int(stop))
+
+
+class _OnDisk(Samples):
+    def __init__(self, raw: mne.io.BaseRaw, reader: _Reader) -> None:
+        self.inst, self.layout, self.reader = raw, Layout.of(raw), reader
+
+    def read(self, rows: np.ndarray, start: int, stop: int) -> np.ndarray:
+        return self.reader.read(self.inst, rows, start, stop)
+
+
 class _Run:
     """A run on disk, with its damage and what it shows of its reference."""
 
-    def __init__(self, job: Job, found: Survey) -> None:
+    def __init__(self, job: Job, found: Survey, reader: _Reader) -> None:
         self.job, self.found = job, found
-        self.samples = Samples(steps.with_positions(job, Source.open(job.path, job.reading)[1]))
+        raw = steps.with_positions(job, Source.open(job.path, job.reading)[1])
+        self.samples: Samples = _OnDisk(raw, reader)
         self.signatures = {kind: Signature.of(self.samples, found, kind) for kind in found.groups}
 
     def conflict(self, other: _Run) -> str:

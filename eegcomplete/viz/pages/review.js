@@ -152,7 +152,7 @@ function save() {
 // A link may name a channel, and a time in seconds from the start: #channel=C3&time=12.5.
 function follow() {
   const asked = new URLSearchParams(location.hash.slice(1));
-  const own = stretches.filter(({ channels }) => !asked.has("channel") || channels.includes(asked.get("channel")));
+  const own = stretches.filter(({ channels }) => channels.includes(asked.get("channel")));
   const distance = ({ span }) => Math.abs(span[0] - page.sfreq * Number(asked.get("time")));
   choose(own.reduce((best, each) => (distance(each) < distance(best) ? each : best), own[0] ?? stretches[0]));
 }
