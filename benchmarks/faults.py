@@ -1,62 +1,120 @@
-"""Score the one call on unmarked electrode faults, beside true marks and pyprep.
+"""Score the one call on unmarked electrode faults, kind by kind, beside three other tools.
 
-    python benchmarks/faults.py [--fault pops] [--recording motor1]
+    python benchmarks/faults.py [--fault pops] [--recording motor1] [--tool eegcomplete]
 
-EEGCOMPLETE_DATA names the data folder. Faults are added to two minutes of real, unfiltered EEG. The
-error is the RMS difference from the recording before that, over all samples from 1 to 40 Hz, so a
-good sample that is replaced counts too. The recordings' own faults count as good samples, so
-"true marks" is the same call with the added faults marked.
+EEGCOMPLETE_DATA names the data folder. Faults are added to a minute of real EEG from people whom
+the search was not trained on; "attention" is from a lab that it never saw. The data are high-passed
+at 1 Hz first, as the other tools need. The error is the RMS difference from the recording without
+the added faults, over all samples, so whatever else a tool replaces counts too. It is given over
+the error of no repair, as a geometric mean over the recordings.
 """
 
 import argparse
 import warnings
+import zlib
 
+import mne
 import numpy as np
 from common import choices, heading, recording, row
-from pyprep import NoisyChannels
+from unmarked import KNOWN, NEW
 
 import eegcomplete
 
-FAULTS = "noisy", "floating", "loose", "bursts", "pops"
-RECORDINGS = "motor1", "motor2", "arithmetic", "attention"
+RECORDINGS = "motor1", "arithmetic", "attention"
+SECONDS = 60
 
 
-def by_pyprep(raw):
-    """Interpolate the channels that pyprep finds bad."""
-    finder = NoisyChannels(raw, random_state=0, ransac=False)
-    finder.find_all_bads()
+def interpolated(raw, bads):
     raw = raw.copy()
-    raw.info["bads"] = [str(name) for name in finder.get_bads()]
+    raw.info["bads"] = [str(name) for name in bads]
     return raw.interpolate_bads()
 
 
-def measure(name, fault, seed):
-    """Return our error over that of no repair, true marks and pyprep, and the share touched."""
-    true = recording(name)
-    spoiled, mask = eegcomplete.datasets.damage(true, fault, random_state=seed)
-    found, log = eegcomplete.repair(spoiled, detect="all", max_error=None)
-    marked, _ = eegcomplete.repair(spoiled, missing=mask, detect="all", max_error=None)
-    wanted = true.copy().filter(1, 40).get_data()
-    ours, *others = (
-        np.linalg.norm(raw.copy().filter(1, 40).get_data() - wanted)
-        for raw in (found, spoiled, marked, by_pyprep(spoiled))
+def by_pyprep(raw):
+    """Every criterion, RANSAC included, and then the spline."""
+    from pyprep import NoisyChannels
+
+    finder = NoisyChannels(raw.copy(), random_state=0)
+    finder.find_all_bads(ransac=True)
+    return interpolated(raw, finder.get_bads())
+
+
+def by_lof(raw):
+    neighbours = min(20, len(raw.ch_names) // 2)
+    return interpolated(raw, mne.preprocessing.find_bad_channels_lof(raw, neighbours))
+
+
+def by_autoreject(raw):
+    """Interpolate up to a quarter of the channels in each second, and drop nothing."""
+    from autoreject import AutoReject
+
+    epochs = mne.make_fixed_length_epochs(raw, 1.0, preload=True)
+    finder = AutoReject([len(raw.ch_names) // 4], [1.0], cv=3, random_state=0, verbose=False)
+    log = finder.fit(epochs).get_reject_log(epochs)
+    log.bad_epochs[:] = False
+    return mne.io.RawArray(np.hstack(finder.transform(epochs, log).get_data()), raw.info)
+
+
+TOOLS = {
+    "eegcomplete": lambda raw: eegcomplete.repair(raw, detect="all", max_error=None)[0],
+    "pyprep": by_pyprep,
+    "LOF": by_lof,
+    "autoreject": by_autoreject,
+}
+
+
+def spoiled(name, fault, seed):
+    """Return a minute of a recording, and a copy with the fault."""
+    true = recording(name).copy().filter(1, None)
+    sfreq, data = true.info["sfreq"], true.get_data(stop=round(SECONDS * true.info["sfreq"]))
+    true, size = mne.io.RawArray(data.copy(), true.info), np.median(data.std(1))
+    faulty = data / size
+    (KNOWN | NEW)[fault](
+        faulty, sfreq, np.random.default_rng([seed, zlib.crc32(f"{name}{fault}".encode())])
     )
-    return *(ours / other for other in others), log.repaired[~mask].mean()
+    return true, mne.io.RawArray(np.where(faulty == data / size, data, size * faulty), true.info)
+
+
+def errors(name, fault, tools, seed):
+    """Return each tool's error over that of no repair."""
+    true, faulty = spoiled(name, fault, seed)
+    results = [faulty, *(TOOLS[tool](faulty) for tool in tools)]
+    none, *found = ((raw.get_data() - true.get_data()).std(1) for raw in results)
+    return np.linalg.norm(found, axis=1) / np.linalg.norm(none)
+
+
+def listed(name, fault, seed):
+    """Yield the probability of each listed fault, and whether it lies on an added one.
+
+    What is listed without the added faults too may be a true fault, and is left out.
+    """
+    true, faulty = spoiled(name, fault, seed)
+    added, own = faulty.get_data() != true.get_data(), eegcomplete.find_faults(true).mask
+    for fault in eegcomplete.find_faults(faulty).table:
+        where = true.ch_names.index(fault["channel"]), slice(fault["start"], fault["stop"])
+        if added[where].any() or not own[where].any():
+            yield fault["probability"], added[where].any()
 
 
 def main():
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    choices(parser, fault=FAULTS, recording=RECORDINGS)
+    choices(parser, fault=KNOWN | NEW, recording=RECORDINGS, tool=TOOLS)
     args = parser.parse_args()
-    warnings.filterwarnings("ignore", "Bridged electrodes")
-    columns = "No repair", "True marks", "pyprep", "Good samples replaced"
-    heading("Our error over that of each, as a geometric mean", "Fault", *columns)
+    warnings.simplefilter("ignore", RuntimeWarning)
+    heading("Error over that of no repair", "Fault", *args.tool)
     for fault in args.fault:
-        figures = np.array([measure(name, fault, args.seed) for name in args.recording])
-        ratios = np.exp(np.log(figures[:, :3]).mean(0))
-        row(fault, *(f"{ratio:.2f}" for ratio in ratios), f"{figures[:, 3].mean():.1%}")
+        ratios = [errors(name, fault, args.tool, args.seed) for name in args.recording]
+        means = np.exp(np.log(np.clip(ratios, 0.01, None)).mean(0))
+        row(fault + " (new)" if fault in NEW else fault, *(f"{mean:.2f}" for mean in means))
+    if "eegcomplete" in args.tool:
+        heading("Are the probabilities true?", "Stated", "Faults listed", "Added ones among them")
+        cases = [(name, fault) for name in args.recording for fault in args.fault]
+        stated, true = np.transpose([pair for case in cases for pair in listed(*case, args.seed)])
+        for low, high in ((0.75, 0.9), (0.9, 0.99), (0.99, 1)):
+            some = true[(stated > low) & (stated <= high)]
+            row(f"{low} to {high}", str(len(some)), f"{some.mean():.0%}")
 
 
 if __name__ == "__main__":

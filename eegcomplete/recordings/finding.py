@@ -24,7 +24,7 @@ from .faults import Faults
 from .layout import Layout, Recording
 from .marks import Mark, Role, covered, distinct_share, key, read_marks
 from .samples import Samples, check_recording, loaded
-from .sensors import sensors_of
+from .sensors import sensors_of, shared_electrodes
 from .wording import listing
 
 FOCAL = ("ecog", "seeg", "dbs", "eog", "ecg", "emg")  # types whose own events show in one channel
@@ -260,7 +260,15 @@ def _inspect(
             found.add(cause, runs)
         faults += own
         bridged += [layout.names(rows[[*pair]]) for pair in inspection.bridged]
-        common += [kind] * inspection.bad_reference
+        if inspection.bad_reference:
+            common.append(kind)
+        faulty = Runs.union(*by_kind(own).values())
+        faulty -= faulty.shared(len(rows)).on(rows)
+        for electrode, its in shared_electrodes(samples.inst.info, rows, faulty).items():
+            found.notes.append(
+                f"The electrode {electrode} is faulty: {listing(layout.names(its))} have faults "
+                "at the same times."
+            )
     found.faults = Faults.of(
         layout,
         found.rows,

@@ -10,6 +10,7 @@ import numpy as np
 from mne.io.constants import FIFF
 
 from ..signals.model.head import contact_fields, directions, lead_fields
+from ..signals.runs import Runs
 from ..signals.sensors import Sensors
 from . import channels
 
@@ -29,7 +30,8 @@ def sensors_of(info: mne.Info, rows: np.ndarray) -> Sensors:
     leads, names = _leads(info, rows)
     sensors = replace(Sensors.of_electrodes(len(rows)), leads=leads)
     bipolar = _bipolar(info, rows, leads, names)
-    sensors = replace(sensors, free=np.column_stack([~bipolar] * (not bipolar.all()) + [projected]))
+    free = projected if bipolar.all() else np.column_stack([~bipolar, projected])
+    sensors = replace(sensors, free=free)
     if not bipolar.any():
         if types[0] == "eeg":
             return sensors
@@ -42,6 +44,24 @@ def sensors_of(info: mne.Info, rows: np.ndarray) -> Sensors:
     # An electrode's own noise is shared by the channels that end in it.
     fields = [ends @ field for field in [*fields, np.eye(len(names))]] if fields else []
     return replace(sensors, fields=tuple(fields))
+
+
+def shared_electrodes(info: mne.Info, rows: np.ndarray, faulty: Runs) -> dict[str, np.ndarray]:
+    """Return the electrodes of a bipolar montage that are to blame, each with its channels.
+
+    Those channels are all ``faulty`` at once, for over half of the time that any of them is.
+    """
+    if not faulty:
+        return {}
+    (leads, names), blamed = _leads(info, rows), {}
+    leads = leads * _bipolar(info, rows, leads, names)[:, None]
+    for name, lead in zip(names, leads.T, strict=True):
+        if name and len(own := rows[lead != 0]) > 1:
+            in_all, in_any = (faulty.take(own).shared(count) for count in (len(own), 1))
+            if 2 * in_all.length.sum() > in_any.length.sum():
+                label = info.ch_names[own[0]]
+                blamed[re.findall(re.escape(name), label, re.IGNORECASE)[0]] = own
+    return blamed
 
 
 def _projected(info: mne.Info, rows: np.ndarray) -> np.ndarray:

@@ -24,6 +24,13 @@ _BRAIN = (*ELECTRODES, *MEG, "csd", "hbo", "hbr", "fnirs_od", "fnirs_cw_amplitud
 _MUCH = 0.25  # the share of a type's channels past which their rebuilding is pointed out
 _TRIAL = 2.0  # seconds of Raw that one unrepaired sample is taken to cost
 _MANY, _SEVERAL = 0.1, 3  # the share and the number of trials that are worth more than a channel
+_IN_ALL = {  # the advice on faults that leave no sound channel to fill them from
+    causes.MOVEMENT: "a movement disturbed most electrodes at once. Leave these stretches out",
+    causes.REFERENCE: (
+        "the reference electrode had a fault, which all channels show alike. To keep these "
+        "stretches, set an average reference before you repair"
+    ),
+}
 _AROUND = 3  # the nearest electrodes; a rebuilt one among rebuilt ones lies in a region
 
 
@@ -155,6 +162,9 @@ def _advice(reason: str, runs: Runs, samples: Samples, log: RepairLog) -> str:
         [] if settings["model"] is True else ["pass model=eegcomplete.fit(a run in which it works)"]
     )
     if reason == Reason.LONG_GAP:
+        for name, advice in _IN_ALL.items():
+            if 2 * (runs & log.causes.get(name, Runs())).length.sum() > runs.length.sum():
+                return advice
         also = "" if limit is None else " and set max_error=None"
         return (
             "over three quarters of the channels were lost for longer than "

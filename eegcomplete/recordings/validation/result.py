@@ -40,6 +40,9 @@ class Score:
         The samples that were scored, over all channels and repeats.
     by_channel : dict of str to float
         Each channel's error.
+    estimator : str
+        What made the fills, as the table names it. With ``method="tucker"`` that is as a rule the
+        conditional mean, or a fixed sum for dead channels.
     """
 
     ch_type: str
@@ -52,6 +55,7 @@ class Score:
     average_error: float
     n_hidden: int
     by_channel: dict[str, float] = field(repr=False)
+    estimator: str
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -120,7 +124,7 @@ class Validation:
         typed = len({score.ch_type for score in self.scores}) > 1
         columns = {
             "Damage": [f"{s.ch_type} {s.kind}" if typed else s.kind for s in self.scores],
-            "Method": [s.method for s in self.scores],
+            "Filled by": [s.estimator for s in self.scores],
             "Error": [_cell(s.error) for s in self.scores],
             "Expected": [_cell(s.expected) for s in self.scores],
             "Correlation": [_cell(s.correlation) for s in self.scores],

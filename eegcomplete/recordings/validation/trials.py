@@ -24,7 +24,7 @@ from ..finding import DETECT, Search, opened, require_signal, survey
 from ..layout import Layout, Recording
 from ..options import DEFAULT
 from ..progress import log_level, progress
-from ..wording import counted
+from ..wording import ALGORITHMS, counted
 from .excerpt import apart, beyond_repair, excerpt, holding
 from .hiding import Pattern, own_patterns
 from .result import Score, Validation
@@ -202,8 +202,8 @@ class _Bench:
                 scores += [self._score(pattern.kind, *item) for item in trials.items()]
         return scores
 
-    def _trial(self, hidden: Runs) -> Iterator[tuple[str, Tally, np.ndarray]]:
-        """Yield each method's tally, and each channel's sum of squared expected errors."""
+    def _trial(self, hidden: Runs) -> Iterator[tuple[str, Tally, np.ndarray, set[str]]]:
+        """Yield each method's tally, sums of squared expected errors by channel, and what ran."""
         if not hidden:
             return
         part = replace(self.part, missing=self.part.missing | hidden)
@@ -223,14 +223,19 @@ class _Bench:
         fills = {method: filled for method, (filled, _) in ours.items()}
         fills |= _classical(part, damaged, self._mask(part.unknown), mask)
         for method, tally in zip(fills, each(scorer, fills.values()), strict=True):
-            squares = np.full(part.n_channels, np.nan)
+            squares, ran = np.full(part.n_channels, np.nan), {method}
             if method in ours:
                 outcome = ours[method][1]
                 error = outcome.cap.errors(outcome.fill)[
                     outcome.fill.runs.locate(hidden.channel, hidden.start)
                 ]
                 squares = np.bincount(hidden.channel, hidden.length * error**2, part.n_channels)
-            yield method, tally, squares
+                ran = {
+                    name.replace("low rank", ALGORITHMS[method])
+                    for name, made in outcome.fill.estimators.items()
+                    if made & hidden
+                }
+            yield method, tally, squares, ran
 
     def _repair(self, part: Track, data: np.ndarray, method: str) -> tuple[np.ndarray, Repair]:
         track = holding(part, data)
@@ -245,7 +250,7 @@ class _Bench:
         return data, outcome
 
     def _score(self, kind: str, method: str, trials: list[list[Any]]) -> Score:
-        tallies, squares = zip(*trials, strict=True)
+        tallies, squares, ran = zip(*trials, strict=True)
         tally = sum(tallies[1:], tallies[0])
         rows = np.flatnonzero(~np.isnan(tally.error))
         return Score(
@@ -259,6 +264,7 @@ class _Bench:
             average_error=median(tally.average_error),
             n_hidden=int(tally.count.sum()),
             by_channel={self.names[row]: float(tally.error[row]) for row in rows},
+            estimator=" and ".join(sorted(set.union(*ran))),
         )
 
     def _mask(self, runs: Runs) -> np.ndarray:

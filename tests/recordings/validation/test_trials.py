@@ -22,6 +22,13 @@ def clean(make_raw):
     return validate(make_raw(30.0))
 
 
+def test_rows_are_labelled_by_what_ran(clean):
+    ran = {kind: clean.score("tucker", kind).estimator for kind in ("spans", "dead")}
+    assert ran == {"spans": "conditional mean", "dead": "fixed sum"}
+    assert "conditional mean" in str(clean)
+    assert "tucker" not in str(clean)
+
+
 def test_clean_data_get_the_usual_damage_and_the_methods_that_apply(clean):
     classical = {"spans": "regression spline linear", "packets": "linear cubic", "dead": "spline"}
     assert rows(clean) == {
