@@ -15,6 +15,7 @@ from pathlib import Path
 from .. import __version__
 from ..signals.causes import DETECT, IN_SAMPLES
 from ..signals.settings import FILLS, METHODS, Settings
+from .live.arguments import add_arguments
 
 # An option that was not typed stays out of the namespace, so its default has one home: the API.
 _UNSET = argparse.SUPPRESS
@@ -40,7 +41,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         with warnings.catch_warnings(), mne.use_log_level("WARNING"):
             warnings.simplefilter("default", RuntimeWarning)
             warnings.showwarning = lambda message, *_, **__: _say(f"warning: {message}")
-            return getattr(commands, command)(**options)
+            return (options.pop("run", None) or getattr(commands, command))(**options)
     except KeyboardInterrupt:
         _say("interrupted; unfinished files were removed")
         return 130
@@ -97,6 +98,7 @@ def _parser() -> argparse.ArgumentParser:
         ("repair", "repair one recording", _repair),
         ("validate", "hide good samples of a recording, and score their repair", _validate),
         ("bids", "repair a BIDS study into a derivative data set", _bids),
+        ("stream", "check an LSL stream's electrodes, and publish it repaired", add_arguments),
     ]:
         command = commands.add_parser(
             name,

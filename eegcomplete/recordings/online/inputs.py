@@ -41,3 +41,11 @@ def real_array(values: Any, name: str) -> np.ndarray:
         )
     array = array.astype(array.dtype if array.dtype.kind == "f" else float, order="C")
     return np.asarray(np.ma.filled(array, np.nan))
+
+
+def in_type(values: np.ndarray, dtype: np.dtype) -> np.ndarray:
+    """Return finite values in a stream's type. Integers are rounded, and stop at its limits."""
+    if dtype.kind in "iu":
+        limits = np.iinfo(dtype)
+        values = values.round().clip(limits.min, np.nextafter(limits.max + 1.0, 0))
+    return values.astype(dtype)

@@ -17,7 +17,7 @@ from ..model import Model
 from ..options import DEFAULT
 from ..wording import listing
 from .agreement import Agreement
-from .inputs import check_info, check_rate, real_array
+from .inputs import check_info, check_rate, in_type, real_array
 from .parts import Part, parts_of
 from .report import FillReport, beyond, blank_report
 
@@ -156,9 +156,7 @@ class Stream:
         bad = self._bad | np.isin(info["ch_names"], info["bads"]) if info["bads"] else self._bad
         repaired = self._repair(np.transpose(data), None, bad).T
         if (dtype := np.asarray(data).dtype).kind in "iu":  # mne-lsl would cast, and so wrap
-            limits = np.iinfo(dtype)
-            fills = repaired.round().clip(limits.min, np.nextafter(limits.max + 1.0, 0))
-            repaired = np.where(self.report.filled.T, fills.astype(dtype), data)
+            repaired = np.where(self.report.filled.T, in_type(repaired, dtype), data)
         return repaired, timestamps
 
     def __repr__(self) -> str:

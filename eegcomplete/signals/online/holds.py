@@ -115,6 +115,11 @@ class Holds:
         data, self._hop = np.concatenate(self._hop), []
         self._low = np.fmin(self._low, np.fmin.reduce(data))
         self._high = np.fmax(self._high, np.fmax.reduce(data))
+        for row, rails in [*self._rails.items()]:  # a level that was passed is no limit
+            ends = self._low[row], self._high[row]
+            self._rails[row] = {level: side for level, side in rails.items() if level in ends}
+            if not self._rails[row]:
+                del self._rails[row]
         steps = np.abs(data[1:] - data[:-1])
         steps[ties := steps == 0] = np.nan
         self._resolution = np.fmin(self._resolution, np.fmin.reduce(steps))

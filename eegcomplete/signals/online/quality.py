@@ -40,7 +40,7 @@ _LINE_WIDTH = 2.0  # Hz to each side
 _FEWEST_FOR_PATTERNS = 6  # channels, among which more than a common signal can be told from chance
 _CHANCE = 0.33  # the highest correlation that 4 s of independent noise give the median channel
 _WHITE = 2.0  # the power density from 1 to 8 Hz over that from 20 to 40 Hz, which EEG exceeds
-_ALL_COMMON = 0.9  # the share of one signal in a few channels, which no sound reference leaves
+_ALL_COMMON = 0.8  # the share of one signal in a few channels, from which it may be no EEG
 _UNRELATED = 0.13  # the correlation below which a few channels show nothing of one head
 
 _STATE_OF = {causes.MAINS: MAINS, causes.FLOATING: FLOATING, causes.SILENT: FLAT}
@@ -141,8 +141,10 @@ def cap_state(data: np.ndarray, sfreq: float) -> State | None:
         chance = _CHANCE + max(1 / (n_channels - 1) - 0.12, 0)
         return off if _closest(rest) < chance else None
     white = power[1:3].sum() / widths[1:3].sum() < _WHITE * power[5] / widths[5]
-    if white or (n_channels > 2 and sizes[-1] > _ALL_COMMON * n_channels):
+    if white:
         return off
+    if n_channels > 2 and sizes[-1] > _ALL_COMMON * n_channels:
+        return State(UNKNOWN, "the channels hold nearly one signal: is the reference on?")
     if n_channels > 1 and _closest(correlation) < _UNRELATED:
         return State(UNKNOWN, "the channels share no signal: is the cap on?")
     return None

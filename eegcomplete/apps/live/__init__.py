@@ -1,0 +1,1 @@
+"""``eegcomplete stream``: an LSL stream, checked and repaired as it arrives."""
