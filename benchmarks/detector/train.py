@@ -149,8 +149,8 @@ def main():
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("--leave-out", nargs="+", choices=list(FAMILIES), default=[])
-    parser.add_argument("--examples", type=int, default=60_000)
-    parser.add_argument("--passes", type=int, default=5)
+    parser.add_argument("--examples", type=int, default=44_000)
+    parser.add_argument("--passes", type=int, default=4)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--cache", type=Path, help="a file that keeps the examples for another run")
     parser.add_argument("--out", type=Path, default=Path(network.__file__).with_name("weights.npy"))

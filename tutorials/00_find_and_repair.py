@@ -1,6 +1,6 @@
 """
-0. From raw to clean in one call
-================================
+0. Find and repair electrode faults
+===================================
 
 Take a recording in which nothing is marked, repair its electrode faults, review what was found,
 and set the result beside that of pyprep and autoreject.
@@ -62,7 +62,7 @@ print(log)
 
 faults = eegcomplete.find_faults(raw)
 table = pd.DataFrame(faults.table)
-highest = table.nlargest(8, "score")[["channel", "onset", "duration", "kind", "score"]]
+highest = table.nlargest(8, "score")[["channel", "onset", "duration", "kind", "score", "probability"]]
 print(faults, highest.round(2).to_string(index=False), sep="\n")
 fig = viz.plot_faults(faults, raw)
 
