@@ -1,6 +1,6 @@
 """Measure what a repair does to a study's results when 20% of the channel-epochs are lost.
 
-    python benchmarks/study.py [--part erp p300 coherence csp] [--repeats 3] [--method tt]
+    python benchmarks/study.py [--part erp p300 coherence csp sessions] [--repeats 3] [--method tt]
 
 EEGCOMPLETE_DATA names the data folder. The losses fall anywhere, which leaves few whole epochs, or
 all in half of the epochs, so that dropping keeps the other half. The epochs are high-passed at
@@ -13,6 +13,8 @@ coherence  From 8 to 30 Hz, between each channel and its four nearest: over all 
            those in which the channel was lost.
 csp        Left or right hand imagined, in three subjects: 4 CSP filters from 7 to 30 Hz and LDA,
            by repeated five-fold cross-validation.
+sessions   No damage is added. Twelve people's three runs of motor imagery are repaired with
+           detect="all", one by one and as sessions. The measurement error is the pages'.
 """
 
 import argparse
@@ -27,8 +29,11 @@ from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.model_selection import RepeatedStratifiedKFold
 
 import eegcomplete
+from eegcomplete import datasets
 from eegcomplete.recordings import channels, classical
+from eegcomplete.recordings.joint import replaced_channels
 from eegcomplete.recordings.layout import Layout
+from eegcomplete.recordings.outcomes import Outcomes
 
 SHARE = 0.2
 LAYOUTS = {"anywhere": 1.0, "in half the epochs": 0.5}  # the share of epochs that can be hit
@@ -145,6 +150,34 @@ def csp_accuracy(inst, lost, kept, data):
     return [np.mean(correct)]
 
 
+def real_sessions():
+    """Print how often a channel is replaced in only some of a person's runs."""
+    columns = "People with a replaced channel", "In only some runs", "Trials kept", "Error"
+    heading("Real faults in the sessions of motor imagery", "Runs", *columns)
+    ways = {
+        "one by one": lambda runs: zip(
+            *(eegcomplete.repair(r, detect="all") for r in runs), strict=True
+        ),
+        "as a session": partial(eegcomplete.repair_runs, detect="all"),
+    }
+    for name, way in ways.items():
+        replaced, figures = [], []
+        for subject in (1, 2, 3, *range(6, 15)):
+            runs = [datasets.load("motor_imagery", subject=subject, run=n) for n in (4, 8, 12)]
+            with warnings.catch_warnings(action="ignore"):
+                repaired, logs = way(runs)
+            replaced.append({frozenset(replaced_channels(log)) for log in logs})
+            for run in zip(runs, repaired, logs, strict=True):
+                pooled = Outcomes.of(*run).pooled(1e6)
+                figures.append([pooled["kept"], pooled["error"]])
+        kept, error = np.transpose(figures, (1, 2, 0))
+        counts = sum(map(any, replaced)), sum(len(sets) > 1 for sets in replaced)
+        change = np.expm1(np.log(error[1] / error[0]).mean())
+        row(
+            name, *map(str, counts), f"{kept[1].sum():.0f} of {kept[0].sum():.0f}", f"{change:+.1%}"
+        )
+
+
 def attention():
     return [epochs("attention", "square", -0.2, 0.8)]
 
@@ -183,11 +216,14 @@ def main():
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    choices(parser, part=PARTS)
+    choices(parser, part=[*PARTS, "sessions"])
     parser.add_argument("--method", choices=["tucker", "tt"], default="tucker")
     parser.add_argument("--repeats", type=int, default=3, help="draws of the damage")
     args = parser.parse_args()
     for part in args.part:
+        if part == "sessions":
+            real_sessions()
+            continue
         title, columns, load, measure = PARTS[part]
         study(args, title, columns, load(), measure)
 

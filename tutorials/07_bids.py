@@ -58,9 +58,8 @@ if not ROOT:
 # Run the command
 # ---------------
 # In a terminal you would type the line after the ``$``. Add ``--detect all`` to repair unmarked
-# electrode faults too, and ``--jobs 4`` to use four cores. Leave out ``--no-report`` to get the
-# study page ``report.html``, with a map of each recording's channels, a methods paragraph, and a
-# link to each recording's own report.
+# electrode faults too, and ``--jobs 4`` to use four cores. The command also writes the study page
+# ``report.html``, which leads to every stretch that was replaced; :doc:`10_review` uses it.
 
 
 def terminal(*words):
@@ -72,7 +71,7 @@ def terminal(*words):
     done.check_returncode()
 
 
-terminal("bids", str(study) if ROOT else "study", "repaired", "--no-report")
+terminal("bids", str(study) if ROOT else "study", "repaired")
 
 # %%
 # Bad channels come from ``channels.tsv``, bad spans from ``events.tsv`` and positions from
@@ -97,13 +96,20 @@ def show(*columns):
 show("repaired_percent", "largest_error", "rebuilt", "learned_from")
 
 # %%
-# A recording with a large share or error is flagged, for you to look at. Set your lab's own limits
-# with ``--limit``. Nothing is repaired again for that. ``suspects`` names channels that look
-# faulty and were not marked.
+# The first runs are flagged, as C3 is rebuilt in them and measured in the others. So is a recording
+# with a large share or error. Set your lab's own limits with ``--limit``; nothing is repaired again
+# for that. ``suspects`` names channels that look faulty and were not marked.
 
 limit = "repaired_percent=1"
-terminal("bids", str(study) if ROOT else "study", "repaired", "--no-report", "--limit", limit)
-show("flagged", "suspects")
+terminal("bids", str(study) if ROOT else "study", "repaired", "--limit", limit)
+show("flagged", "suspects", "trials_lost")
+
+# %%
+# ``trials.tsv`` gives each trial's repaired share, for use as a covariate.
+
+if (out / "trials.tsv").exists():
+    trials = pd.read_table(out / "trials.tsv")
+    print(trials.groupby(["subject", "trial_type"])["repaired_percent"].mean().round(2))
 
 # %%
 # Read a result

@@ -29,6 +29,7 @@ COLUMNS = (
 EVERY_CHANNEL = "all"
 REPAIR, REJECT = "repair", "reject"
 NUMBERS = ("epoch", "onset", "duration", "score", "probability")
+_ABSENT = {EMPTY, "na", "nan"}  # as R and pandas write it too
 _NEEDED = ("channel", "onset", "duration")
 _OTHER_NAMES = {"status": "decision", "electrode": "channel", "ch_name": "channel"}
 _DECISIONS = {
@@ -97,11 +98,18 @@ def read(fname: str | os.PathLike) -> list[Row]:
     if not path.is_file():
         raise FileNotFoundError(f"There is no file {path}.")
     rows = read_table(path, _NEEDED, set(COLUMNS) - set(_NEEDED), _OTHER_NAMES)
-    if len({row.get("recording", EMPTY) for row in rows} - {EMPTY}) > 1:
-        raise ValueError(f"{path} has rows of several recordings. Keep those of one.")
+    first = ""
     for row in rows:
+        if (own := " ".join(row.get("recording", EMPTY).split())) != EMPTY:
+            row["recording"], first = own, first or own
+            if own != first:
+                raise row.error(
+                    f"its recording, {own!r}, is not {first!r} as above. Keep the rows of one."
+                )
         row["decision"] = REPAIR if _is_accepted(row) else REJECT
-        row.update({c: _number(row.number(c)) for c in NUMBERS if row.get(c, EMPTY) != EMPTY})
+        for column in filter(row.__contains__, NUMBERS):
+            absent = _ABSENT | ({"inf"} if column == "score" else set())
+            row[column] = EMPTY if row[column].casefold() in absent else _number(row.number(column))
         row.decimal_marks = Row.decimal_marks
     return rows
 

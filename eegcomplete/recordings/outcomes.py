@@ -73,9 +73,12 @@ class Outcomes:
         rows = next(iter(log._fits.values())).rows
         rows = rows[np.array(layout.ch_types)[rows] == layout.ch_types[rows[0]]]
         common = ~np.isin(layout.names(rows), [*before.info["bads"], *after.info["bads"]])
+        together = not trials.conditions()  # as where each word or picture has its own name
+        trials = trials.as_one() if together else trials
         names, sides = trials.conditions()[:_MOST_CONDITIONS], []
         for inst in (before, after):
             own = Trials.of(inst) if layout.epoch else trials
+            own = own.as_one() if together else own
             sides.append(_measure(inst, own, names, rows, common) if names else [])
         counts = [int(np.sum(trials.names == name)) for name in names]
         conditions = dict(zip(names, zip(counts, *sides, strict=True), strict=True))

@@ -94,6 +94,10 @@ class Trials:
         order = np.argsort(-counts, kind="stable")
         return names[order[counts[order] >= FEWEST_TRIALS]].tolist()
 
+    def as_one(self) -> Trials:
+        """Return the same trials as one condition."""
+        return Trials(np.full(len(self), "all events"), self.start, self.stop)
+
     def clear_of(self, bad: Runs) -> np.ndarray:
         """Tell which trials overlap none of some times on channel 0."""
         return bad.count_in(1, self.start, self.stop)[0] == 0

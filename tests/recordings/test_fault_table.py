@@ -1,8 +1,11 @@
 """Find, edit, apply: a table of faults does just what it says."""
 
+import matplotlib.pyplot as plt
 import mne
 import numpy as np
+import pandas as pd
 import pytest
+from matplotlib.backend_bases import KeyEvent, MouseEvent
 from numpy.testing import assert_array_equal
 
 from eegcomplete import datasets, find_faults, find_missing, read_faults, repair
@@ -64,6 +67,35 @@ def test_a_rejected_row_stays_as_measured_and_changes_no_other(case, tmp_path, k
     assert_array_equal(log.repaired, faults[np.arange(len(faults)) != row].mask)
     assert_array_equal(repaired.get_data()[faults[row].mask], raw.get_data()[faults[row].mask])
     assert log.settings["faults"] == {"listed": len(faults) - 1, "rejected": 1, "added": 0}
+
+
+def test_a_table_that_went_through_pandas_or_r(case, tmp_path):
+    raw, faults = case
+    pd.DataFrame(faults.table).to_csv(tmp_path / "a.csv", index=False)
+    faults.save(tmp_path / "b.csv")
+    pd.read_csv(tmp_path / "b.csv").to_csv(tmp_path / "b.csv", index=False, na_rep="NA")
+    for name in ("a.csv", "b.csv"):
+        assert_array_equal(read_faults(tmp_path / name, raw).mask, faults.mask)
+
+
+def test_a_fault_that_is_deleted_in_mne_s_browser_stays_as_measured(case):
+    raw, faults = case
+    pops = faults[faults.table["kind"] == "pop"]
+    marked, middle = (
+        raw.copy().set_annotations(pops.to_annotations()),
+        pops.table[0]["onset"] + 0.05,
+    )
+    with mne.viz.use_browser_backend("matplotlib"):
+        fig = marked.plot(duration=41, n_channels=19, show=False)
+    fig.canvas.draw()
+    fig.canvas.callbacks.process("key_press_event", KeyEvent("key_press_event", fig.canvas, "a"))
+    place = fig.mne.ax_main.transData.transform((middle + raw.first_time, 0.5))
+    fig.canvas.callbacks.process(
+        "button_press_event", MouseEvent("button_press_event", fig.canvas, *place, button=3)
+    )
+    plt.close("all")
+    assert len(marked.annotations) == len(pops) - 1
+    assert repair(marked)[1].causes["pop"] == pops[1:].by_kind["pop"]
 
 
 def test_rows_that_a_person_typed(make_raw, table):

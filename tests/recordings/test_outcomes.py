@@ -51,6 +51,11 @@ def test_reliability_is_near_zero_without_a_response(make_raw, raw):
     assert Outcomes.of(plain, *repair(plain)).conditions["a"][1].reliability < 0.3
 
 
+def test_trials_that_each_have_their_own_name_are_measured_together(raw):
+    raw.set_annotations(mne.Annotations(range(1, 9), 0, list("abcdefgh")))
+    assert Outcomes.of(raw, *repair(raw)).conditions["all events"][2].kept == 8
+
+
 def test_epochs_that_hold_nan_count_only_once_repaired(raw):
     epochs = epochs_of(raw)
     epochs.get_data(copy=False)[:4, 2, 30:40] = np.nan

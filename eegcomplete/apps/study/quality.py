@@ -129,15 +129,15 @@ def review(job: Job, result: RecordingResult, limits: Limits) -> Review:
         for name in dict.fromkeys(trials.names.tolist())
     }
     shares = {name: (t := conditions[name][1]).percent(t.repaired) for name in trials.conditions()}
-    lost, counted = ~trials.clear_of(Runs.union(*marks.values())), np.isin(trials.names, [*shares])
+    lost = ~trials.clear_of(Runs.union(*marks.values()))
     if len(shares) > 1:
         result = replace(result, imbalance_percent=round(float(np.ptp([*shares.values()])), 2))
-    if shares:
+    if len(trials):
         result = replace(
             result,
-            trials=int(counted.sum()),
-            trials_lost=int(lost[counted].sum()),
-            trials_lost_percent=round(float(100 * lost[counted].mean()), 2),
+            trials=len(trials),
+            trials_lost=int(lost.sum()),
+            trials_lost_percent=round(float(100 * lost.mean()), 2),
         )
     reasons = Reasons(log, trials, shares, marks)
     whole = np.array([log._filled.length.sum(), log._unfilled.length.sum()]) / log._layout.sfreq

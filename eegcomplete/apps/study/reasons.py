@@ -66,8 +66,7 @@ class Reasons:
 
     def trials_lost_percent(self, value: float) -> Reason:
         """Name the marks that cost trials, and the channels that could not be repaired."""
-        counted = np.isin(self.trials.names, [*self.shares])
-        lost = {name: ~self.trials.clear_of(runs) & counted for name, runs in self.marks.items()}
+        lost = {name: ~self.trials.clear_of(runs) for name, runs in self.marks.items()}
         names = sorted((name for name in lost if lost[name].any()), key=lambda n: -lost[n].sum())
         marks = listing((f"{name} ({lost[name].sum()})" for name in names), _NAMED)
         said = f"{rounded(value)}% of the trials are lost to {marks}"

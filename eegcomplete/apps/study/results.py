@@ -42,7 +42,7 @@ class RecordingResult:
     study_size : int
         The number of the study's people from whom dead channels were learned.
     trials, trials_lost : int or None
-        The events of conditions that have five or more, and those whose trial overlaps a bad mark.
+        The events, and those whose trial overlaps a bad mark.
     trials_lost_percent : float or None
     unequal_channels : int or None
         How many channels are replaced or bad in this run, and measured in another of its session.

@@ -86,9 +86,9 @@ def test_each_trial_has_its_share_and_the_lost_ones_are_counted(uneven):
     trials = [(2 + n, 1, ["left", "right"][n % 2]) for n in range(12)]
     uneven.write("events.tsv", ("onset", "duration", "trial_type"), (0, 0, "go"), *trials, *marks)
     result = uneven.repair()
-    assert [(each.trials, each.trials_lost) for each in result.recordings] == [(12, 0), (12, 4)]
-    assert "4 of 24 trials lost" in str(result)
-    assert "33.3% of the trials are lost to BAD_moved (4), first at 2.0 s" in str(result.flagged[0])
+    assert [(each.trials, each.trials_lost) for each in result.recordings] == [(12, 0), (13, 4)]
+    assert "4 of 25 trials lost" in str(result)
+    assert "30.8% of the trials are lost to BAD_moved (4), first at 2.0 s" in str(result.flagged[0])
     table = pd.read_table(uneven.out / "trials.tsv").query("subject == 2")
     assert list(table.onset) == [0, *range(2, 14)]
     assert list(table.repaired_percent) == [6.25, *[18.75, 6.25] * 6]
