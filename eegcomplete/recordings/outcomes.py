@@ -22,6 +22,7 @@ WINDOW = (-0.2, 0.8)  # seconds around an event of a Raw
 AMPLITUDE = (0.3, 0.5)  # seconds; that of the P3 and the N400
 HIGHEST = 30.0  # Hz, in the waveforms and their ranges; mains lies above it
 RANGE = 150e-6  # volts from peak to peak, a usual limit for rejecting a trial of EEG
+_EDGE = 0.05  # seconds at each end of a trial, where the low-pass leaves some of the mains
 _MOST_CONDITIONS = 40  # a task that names each word or picture has hundreds
 _GROUPS = 16  # of trials, whose sums are split in two; memory does not grow with the trials
 _SPLITS = 200
@@ -123,6 +124,7 @@ def _measure(
     slack = 0.01 / layout.sfreq
     peak, baseline = (times > early - slack) & (times < late + slack), times < slack
     wave = times > -slack if times[-1] > 0 else baseline
+    inner = np.minimum(times - times[0], times[-1] - times) >= min(_EDGE, np.ptp(times) / 4)
     first = trials.start + (0 if layout.epoch else round(times[0] * layout.sfreq))
     windows = Trials(trials.names, first, first + len(times))
     inside = (windows.start >= 0) & (windows.stop <= layout.n_times)
@@ -136,7 +138,7 @@ def _measure(
             if not np.isfinite(trial).all():
                 continue
             trial = detrended(trial)
-            smooth = idct(_slow(trial, layout), n=len(times), norm="ortho")
+            smooth = idct(_slow(trial, layout), n=len(times), norm="ortho")[:, inner]
             quiet += bool(np.ptp(smooth, axis=1).max(initial=0) <= RANGE)
             trial = trial[common[good]]
             sums[len(amplitudes) % _GROUPS] += _slow(trial[:, wave], layout)

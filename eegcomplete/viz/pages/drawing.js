@@ -75,17 +75,20 @@ function drawTraces(svg, stretch, excerpt, gain) {
     const middle = top + heights[row] / 2;
     top += heights[row];
     const x = (index) => left + (index / values.length) * (right - left);
-    const y = (value) => Math.min(Math.max(middle - scale * value, 0), bottom);
+    const y = (value) => Math.min(Math.max(middle - scale * value, -bottom), 2 * bottom);
+    // A trace may reach into the next row, but not hide it.
+    const reach = heights[row] / 2 + 12, lane = shape(svg, "g", { "clip-path": `url(#lane${row})` });
+    shape(shape(svg, "clipPath", { id: `lane${row}` }), "rect", { width: right, y: middle - reach, height: 2 * reach });
     const role = ["before", "after", "removed"][row] ?? "neighbour";
     const line = { d: pathOf(values, x, y), fill: "none", "stroke-linejoin": "round" };
-    shape(svg, "path", { ...line, class: role, stroke: row < 3 ? "#222" : GREY });
+    shape(lane, "path", { ...line, class: role, stroke: row < 3 ? "#222" : GREY });
     const text = { x: 0, y: middle, fill: row < 3 ? "#222" : "#555" };
     shape(shape(svg, "text", text, shortened(names[row])), "title", {}, names[row]);
     if (row >= 3) return;
     const colour = row === 1 ? "var(--repaired)" : stretch.colour;
     shape(svg, "text", { ...text, y: middle + 14, "font-weight": 600 }, role);
     if (row && stretch.outcome === "left as recorded") return;
-    shape(svg, "path", { ...line, stroke: colour, "stroke-width": 1.6, "clip-path": "url(#inside)" });
+    shape(lane, "path", { ...line, stroke: colour, "stroke-width": 1.6, "clip-path": "url(#inside)" });
   });
   const bar = roundStep(34 / scale);
   shape(svg, "path", { d: `M2 ${bottom + 34}v${-bar * scale}`, stroke: "#222", "stroke-width": 2 });

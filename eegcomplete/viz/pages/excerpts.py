@@ -11,7 +11,6 @@ import numpy as np
 from ...recordings.channels import locations
 from ...recordings.layout import Layout, Recording
 from ...recordings.log import RepairLog
-from ...signals.causes import MAINS
 from ...signals.statistics import masked_median
 from ..mains import without_mains
 from ..panels import time_zero
@@ -41,7 +40,7 @@ def windows_of(layout: Layout, start: int, stop: int) -> list[Window]:
 
 
 class Excerpts:
-    """Reads windows of a repair. With ``notch``, mains is taken out unless it is the fault."""
+    """Reads windows of a repair. With ``notch``, the mains that was not replaced is taken out."""
 
     def __init__(self, before: Recording, after: Recording, log: RepairLog, notch: bool) -> None:
         self.old, self.new = Reader(before, log, "before"), Reader(after, log, "after")
@@ -49,7 +48,7 @@ class Excerpts:
         self.unusable = [*before.info["bads"], *log.bads, *log.rebuilt]
         self.neighbours = cache(self._neighbours)
 
-    def excerpt(self, row: int, window: Window, kind: str, most: int) -> dict[str, Any]:
+    def excerpt(self, row: int, window: Window, most: int) -> dict[str, Any]:
         """Return a channel before and after, the difference, and its neighbours as recorded.
 
         A trace has at most ``most`` points, each a 16-bit number of its own step.
@@ -58,8 +57,10 @@ class Excerpts:
         old = self.old.read(np.r_[row, others], *window)
         data = np.vstack([old[:1], self.new.read(np.array([row]), *window), old[1:]])
         same = data[0] == data[1]
-        if notched := self.notch and kind != MAINS:
-            data = without_mains(data, layout.sfreq, self.old.line_freq)
+        if self.notch:
+            hum = data[1:] - without_mains(data[1:], layout.sfreq, self.old.line_freq)
+            data[1:] -= hum
+            data[0] = _less(data[0], np.nan_to_num(hum[0]), same)
         # Before and after are centred on the samples that they share, so that a step shows.
         measured = np.isfinite(data)
         measured[:2] &= same if same.any() else True
@@ -74,7 +75,7 @@ class Excerpts:
             "start": first / layout.sfreq + time_zero(layout),
             "epoch": int(epoch) if layout.epoch else None,
             "unit": unit(layout, row)[0],
-            "notched": notched,
+            "notched": self.notch,
             "neighbours": layout.names(others),
             "spread": float(f"{np.median(spread[1:]):.3g}"),
             "steps": [float(f"{step:.5g}") for step in steps],
@@ -100,6 +101,13 @@ class Excerpts:
             slopes = np.nan_to_num(np.diff(self.new.read(self.log.rows, start, start + length)))
             products += slopes @ slopes.T
         return products / np.sqrt(np.outer(products.diagonal(), products.diagonal()))
+
+
+def _less(before: np.ndarray, hum: np.ndarray, same: np.ndarray) -> np.ndarray:
+    """Subtract the result's mains, unless the replaced samples lack it, as flat ones do."""
+    both = before - hum, before
+    has, lacks = (np.nansum(np.diff(each)[~same[1:] & ~same[:-1]] ** 2) for each in both)
+    return np.where(same | (has <= lacks), *both)
 
 
 def _envelope(data: np.ndarray, most: int) -> np.ndarray:

@@ -144,7 +144,7 @@ def _described(
                 "onset": first / layout.sfreq + time_zero(layout),
                 **{c: cells.get(c, EMPTY).replace(EMPTY, "") for c in ("score", "probability")},
                 "outcome": _outcome(log, stretch),
-                "excerpts": [excerpts.excerpt(row, w, stretch.kind, points) for w in windows],
+                "excerpts": [excerpts.excerpt(row, w, points) for w in windows],
             }
         )
     return described
