@@ -26,16 +26,15 @@ class CapFilter:
         self.cap, self.rms = cap, np.nan_to_num(cap.rms, nan=1)
         self._filter, self._sums = CausalFill(cap.model) if cap.model else None, Sums(cap)
 
-    def flags(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Return ``outlier``, ``settled`` and ``gradual``, as in `CausalFill`."""
-        sums, modelled = self._sums, self._filter
-        if modelled and not len(sums.rows):
-            return modelled.outlier, modelled.settled, modelled.gradual
-        flags = np.zeros((3, self.cap.n_channels))
-        flags[:2, sums.rows] = sums.outlier, sums.settled
-        if modelled:
-            flags[:, self.cap.known] = modelled.outlier, modelled.settled, modelled.gradual
-        return flags[0] > 0, flags[1] > 0, flags[2]
+    @property
+    def outlier(self) -> np.ndarray:
+        """The channels that are now hidden for a fault."""
+        return self._merged("outlier")
+
+    @property
+    def settled(self) -> np.ndarray:
+        """As in `CausalFill`."""
+        return self._merged("settled")
 
     def run(self, samples: np.ndarray, lost: np.ndarray) -> Estimate:
         """Do as `CausalFill.run`, for samples that are NaN where ``lost``."""
@@ -45,8 +44,8 @@ class CapFilter:
         if self._filter:
             found = self._filter.run(samples.take(known, 1), lost.take(known, 1))
         else:
-            nothing = np.zeros((len(samples), 0))
-            found = Estimate(nothing, nothing, nothing, nothing, nothing > 0, nothing > 0)
+            nothing, none = np.zeros((len(samples), 0)), np.zeros(0, bool)
+            found = Estimate(nothing, nothing, nothing, nothing, none, none, nothing, none)
         own = self._sums.run(samples.take(others, 1), found)
         whole = [np.empty(samples.shape, part.dtype) for part in found]
         for both, modelled, summed in zip(whole, found, own, strict=True):
@@ -85,3 +84,13 @@ class CapFilter:
             self.run(samples, np.isnan(samples))
             self.end_hop(faulty)
         return self
+
+    def _merged(self, name: str) -> np.ndarray:
+        """Return a mask that the filter and the sums each have, for all channels."""
+        if not len(self._sums.rows):
+            return getattr(self._filter, name)
+        mask = np.zeros(self.cap.n_channels, bool)
+        mask[self._sums.rows] = getattr(self._sums, name)
+        if self._filter:
+            mask[self.cap.known] = getattr(self._filter, name)
+        return mask

@@ -22,7 +22,7 @@ from .drift import Drift
 from .errors import Errors
 from .kalman import Kalman
 from .predictor import Predictor
-from .residuals import WindowTest, hop_length, slowness
+from .residuals import WindowTest, hop_length
 
 _SUDDEN = 10.0  # standard deviations of a channel's innovation, given the other channels'
 _LARGE = 1.0  # and times its RMS, without which an innovation does no harm
@@ -42,6 +42,8 @@ class Estimate(NamedTuple):
         The expected squared errors of the two, where a sample is hidden.
     outlier : ndarray of bool
         The channels that are hidden for a fault.
+    spared, gradual : ndarray
+        As in `CausalFill`.
     glitch : ndarray of bool
         The measured samples that are corrupt.
     """
@@ -51,6 +53,8 @@ class Estimate(NamedTuple):
     variance: np.ndarray
     level_variance: np.ndarray
     outlier: np.ndarray
+    spared: np.ndarray
+    gradual: np.ndarray
     glitch: np.ndarray
 
 
@@ -65,7 +69,9 @@ class CausalFill:
         The channels that have been inliers at their present level, so that an outlier in them is
         a fault and not merely another offset.
     gradual : ndarray
-        From 0 to 1, how far each outlier is a slow departure that was found after it had begun.
+        From 0 to 1, how far each outlier is a slow departure from its level.
+    spared : ndarray of bool
+        The outliers that should not begin to be replaced, as in `WindowTest.describe`.
     """
 
     def __init__(self, model: SignalModel) -> None:
@@ -82,7 +88,7 @@ class CausalFill:
         self._window = np.zeros((3, 2 * self._hop, n_channels))
         self._lost = np.ones((2 * self._hop, n_channels), bool)
         self._time, self._shared, self._started = 0, 0, False
-        self.outlier, self.settled = np.zeros((2, n_channels), bool)
+        self.outlier, self.settled, self.spared = np.zeros((3, n_channels), bool)
         self._none = np.zeros(n_channels, bool)
         self._outlier_at, self._glitch_until = np.zeros((2, n_channels), np.int64)
         self._unknown, self._level_variance, self.gradual = np.zeros((3, n_channels))
@@ -119,6 +125,8 @@ class CausalFill:
             self._reclassify(window.outlier | faulty, window.calm & ~faulty, measured - signal)
             inlier = window.calm & ~self.outlier
             self.settled, self._unknown = self.settled | inlier, np.where(inlier, 0, self._unknown)
+            if np.count_nonzero(self.outlier):
+                self.gradual, self.spared = self._test.describe(measured, self.outlier)
             self._errors.inflate(window.inflation)
         seen = ~(self.outlier | self._lost[hop:].all(0))
         mean = signal[hop:].sum(0) / hop
@@ -137,7 +145,6 @@ class CausalFill:
         """Return a copy that keeps what `inherit` reads as it is now."""
         frozen = copy(self)
         frozen._drift, frozen._errors = deepcopy(self._drift), copy(self._errors)
-        frozen.gradual = self.gradual.copy()
         return frozen
 
     def inherit(self, other: CausalFill, own: np.ndarray, theirs: np.ndarray) -> None:
@@ -145,13 +152,13 @@ class CausalFill:
         self._drift.inherit(other._drift, own, theirs)
         self._errors.inherit(other._errors, own, theirs, other._time)
         self.outlier = self.outlier.copy()
-        for name in ("outlier", "settled", "gradual", "_unknown"):
+        for name in ("outlier", "settled", "gradual", "spared", "_unknown"):
             getattr(self, name)[own] = getattr(other, name)[theirs]
         self._started = True
 
     def _until_gate(self, samples: np.ndarray, lost: np.ndarray) -> Estimate:
         """Take the samples before the first that fails the gate, or else that one alone."""
-        if not self._started:
+        if first := not self._started:
             self._start(samples[0], lost[0])
             samples, lost = samples[:1], lost[:1]
         at, before = self._time % self._hop, copy(self._kalman)
@@ -178,8 +185,17 @@ class CausalFill:
         variance = self._errors.variance(hidden, found.variance, self._time)
         glitch = self._glitches(measured, found.signal, lost)
         self._time += len(lost)
+        if first:
+            self.settled = self.settled & ~self.outlier
         return Estimate(
-            found.signal, level.copy(), variance, self._level_variance, self.outlier, glitch
+            found.signal,
+            level.copy(),
+            variance,
+            self._level_variance,
+            self.outlier,
+            self.spared,
+            self.gradual,
+            glitch,
         )
 
     def _start(self, sample: np.ndarray, lost: np.ndarray) -> None:
@@ -223,6 +239,13 @@ class CausalFill:
         sudden = self._culprits(innovation, hidden, precision, most)
         sudden = far if sudden is None else sudden
         self._flag(sudden)
+        # An innovation with no step in the samples comes from a level that lags behind a swing.
+        step = measured - self._window[1, self._hop + self._time % self._hop - 1]
+        spared = (2 * np.abs(step) < np.abs(innovation)) | self._test.spreads(innovation)
+        self.gradual, self.spared = (
+            np.where(sudden, 0, self.gradual),
+            np.where(sudden, spared, self.spared),
+        )
         corrupt = sudden & (np.abs(innovation) > _GLITCH_SIZE * self._spread)
         self._glitch_until[corrupt] = self._time + _GLITCH
         return hidden | sudden
@@ -255,7 +278,7 @@ class CausalFill:
     def _flag(self, channels: np.ndarray) -> None:
         new = channels & ~self.outlier
         self.outlier = self.outlier | new
-        self._outlier_at[new], self.gradual[new] = self._time, 0
+        self._outlier_at[new] = self._time
 
     def _reclassify(self, outlier: np.ndarray, calm: np.ndarray, residual: np.ndarray) -> None:
         """Hide new outliers, and take back the old ones whose whole last window was ``calm``."""
@@ -277,4 +300,5 @@ class CausalFill:
             self._kalman.retract(late, errors)
             self._drift.retract(late)
             self._flag(outlier)
-            self.gradual[late] = slowness(errors)
+            if self._time == 2 * hop:  # the fault may be as old as the stream
+                self.settled = self.settled & ~(outlier & ~before)

@@ -16,6 +16,7 @@ from functools import reduce
 import numpy as np
 from scipy.signal import butter, iirnotch, lfilter
 
+from .causal import Estimate
 from .quality import LINES
 
 _DRIFT, _SPLIT, _NOTCH = 0.3, 12.0, 4.0  # Hz: the high-pass, the bands' border, the notches' width
@@ -23,6 +24,7 @@ _SHARES = np.array([0.8, 0.4])[:, None]  # of v, that each band may hold by chan
 _MEMORY = 0.2  # seconds over which P is averaged
 _RISE = 0.25  # the share of the present square below which P never lies, so that no onset passes
 _STARTS = 4.0  # times v, from which an outlier's square is worse than its fill's error
+_ABRUPT = 2.5  # times a channel's RMS from one sample to the next, which no wave of the brain is
 _GLIDE = (0.5, 4.0)  # seconds: for a difference of one RMS, growing with its root, and at most
 
 
@@ -47,7 +49,7 @@ class Correction:
         self._split, self._power = np.zeros((1, n_channels)), np.zeros((1, 2, n_channels))
         self.active, self.variance = np.zeros(n_channels, bool), np.zeros(n_channels)
         self._anchor, self._last, self._offset, self._left = np.zeros((4, n_channels))
-        self._glide = np.ones(n_channels)
+        self._glide, self._previous = np.ones(n_channels), np.zeros(n_channels)
 
     @property
     def busy(self) -> bool:
@@ -55,25 +57,29 @@ class Correction:
         return bool(np.count_nonzero(self.active) or np.count_nonzero(self._left))
 
     def replace(
-        self, residual: np.ndarray, variance: np.ndarray, wanted: np.ndarray, gradual: np.ndarray
+        self, residual: np.ndarray, found: Estimate, wanted: np.ndarray, rms: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
         """Return what to add to the (times, channels) fills, and where they are to be written.
 
         A channel that is ``wanted`` is replaced from the first sample that is worse than its
-        fill, until `release`. ``gradual`` is as in `CausalFill`.
+        fill, until `release`. One that is spared is replaced only from an abrupt jump.
         """
-        active = self.active
+        active, variance, previous = self.active, found.variance, self._previous
+        self._previous = residual[-1]
         if np.count_nonzero(begins := wanted > active):
-            begins &= (gradual > 0) | (residual**2 > _STARTS * variance)
-            first = residual[begins.argmax(0), np.arange(len(active))]
-            self._anchor = np.where(active, self._anchor, gradual * first)
+            before = np.concatenate([previous[None], residual[:-1]])
+            before = np.where(np.isnan(before), residual, before)
+            abrupt = np.abs(residual - before) > _ABRUPT * rms
+            begins &= abrupt | (residual**2 > _STARTS * variance) & ~found.spared
+            first = (found.gradual * before)[begins.argmax(0), np.arange(len(active))]
+            self._anchor = np.where(active, self._anchor, first)
             active = np.logical_or.accumulate(begins) | active
             self.active = active[-1].copy()
         if not np.count_nonzero(active):
             return np.zeros_like(residual), active
         rest, bands = (
             np.where(active, residual - self._anchor, 0),
-            np.empty((len(residual), 2, len(gradual))),
+            np.empty((len(residual), 2, len(self.active))),
         )
         rest, self._cleaned = lfilter(*self._cleaning, rest, 0, self._cleaned)
         bands[:, 0], self._split = lfilter(*self._splitting, rest, 0, self._split)
@@ -98,6 +104,10 @@ class Correction:
         self._left[rows] = np.where(offset**2 > _STARTS * self.variance[rows], self._glide[rows], 0)
         self._cleaned[:, rows] = self._split[:, rows] = self._power[..., rows] = 0
         self.active = self.active & ~channels
+
+    def forget(self, channels: np.ndarray) -> None:
+        """Compare the next residual of some channels with none before, as their fill has moved."""
+        self._previous = np.where(channels, np.nan, self._previous)
 
     def glide(self, n_times: int) -> np.ndarray | None:
         """Return the (times, channels) offsets of the next samples; None if there are none."""

@@ -30,6 +30,7 @@ _COUPLING = 3.0  # the largest eigenvalue of the loop over all channels that `_S
 _STRIDE = 4  # hops between the variogram's samples
 _LAGS = 4 ** np.arange(4)  # in strides, so about 1 to 64 s
 _AVERAGED = 30  # samples of the variogram
+_STATIONARY = 3.0  # the most that it grows from one lag to the next without drift
 _SWING = 1.5  # seconds over which `Level.swing` is measured
 
 
@@ -94,8 +95,7 @@ class Drift:
     def variance(self, unseen: np.ndarray) -> np.ndarray:
         """Return the variance of each level after so many samples in which it was not seen.
 
-        Between lags it is interpolated. Beyond the last, it grows by the power law of the last
-        two, if they differ by more than a stationary signal's would.
+        Between lags it is interpolated. Beyond the last, it grows by the power law of the last two.
         """
         if self._excess is None:
             self._excess = self._beyond_eeg()
@@ -105,8 +105,7 @@ class Drift:
         low, high = table[below, columns], table[below + 1, columns]
         variance = low + (high - low) * (place - below) ** 1.5
         if strides.max() > _LAGS[-1]:
-            growth = (table[-1] + self._stationary) / (table[-2] + self._stationary)
-            power = np.where(growth > 2, np.log(growth.clip(1, 16)) / np.log(4), 0)
+            power = np.log(self._growth(*table[-2:])) / np.log(4)
             variance *= (strides / _LAGS[-1]).clip(1) ** power
         return variance
 
@@ -149,13 +148,19 @@ class Drift:
     def _beyond_eeg(self) -> np.ndarray:
         """Return the variogram less the EEG's part, from lag zero on.
 
-        A lag that is not yet measured follows from the one before, as under a steady drift. No
-        channel counts as steadier than the median one.
+        No channel counts as steadier than the median one. A lag that none has shown yet follows
+        from the growth up to the one before, which is at most that of a steady drift.
         """
         table = np.zeros((len(_LAGS) + 1, len(self._scale)))
         table[1:] = np.maximum(self._variogram - self._stationary, 0)
-        if not self._counts[1:].all():
-            for lag in range(1, len(_LAGS)):
-                table[lag + 1] = np.where(self._counts[lag], table[lag + 1], 16 * table[lag])
-        median = np.sort(table, axis=1)[:, (table.shape[1] - 1) // 2, None]
-        return np.maximum.accumulate(np.maximum(table, median))
+        for lag, counts in enumerate(self._counts, 1):
+            if len(shown := np.sort(table[lag, counts > 0])):
+                np.maximum(table[lag], shown[(len(shown) - 1) // 2], out=table[lag])
+            elif lag > 1:
+                table[lag] = table[lag - 1] * self._growth(table[lag - 2], table[lag - 1])
+        return np.maximum.accumulate(table)
+
+    def _growth(self, shorter: np.ndarray, longer: np.ndarray) -> np.ndarray:
+        """Return the variogram's factor from one lag to the next, or 1 if chance may explain it."""
+        growth = (longer + self._stationary) / (shorter + self._stationary)
+        return np.where(growth > _STATIONARY, np.minimum(growth, 16), 1)

@@ -89,7 +89,8 @@ def _without_faults(track: Track, *, focal: bool) -> Track:
     for stop in () if focal else range(track.n_times, 0, -length):
         start = max(stop - length, 0)
         if cap_state(bridged(track, live, start, start + length), track.sfreq) == FLOATING:
-            avoid |= Runs.of(0, start, stop)
+            # The cap went on or came off somewhere in the pieces beside it.
+            avoid |= Runs.of(0, max(start - length, 0), min(stop + length, track.n_times))
     track = replace(track, missing=missing, avoid=avoid)
     inspection = inspect(track, focal=focal, verdict={})
     if inspection.no_eeg:

@@ -38,7 +38,8 @@ _MOST = 0.6  # the share of faulty channels beyond which there is no sound cap t
 _HUM = 100.0  # the power of mains over that from 1 to 40 Hz, from which no electrode is fine
 _LINE_WIDTH = 2.0  # Hz to each side
 _FEWEST_FOR_PATTERNS = 6  # channels, among which more than a common signal can be told from chance
-_CHANCE = 0.33  # the highest correlation that 4 s of independent noise give the median channel
+# By the number of channels, the highest correlation that 4 s of noise leave the median channel.
+_CHANCE = ([6, 8, 14], [0.48, 0.37, 0.34])
 _WHITE = 2.0  # the power density from 1 to 8 Hz over that from 20 to 40 Hz, which EEG exceeds
 _ALL_COMMON = 0.8  # the share of one signal in a few channels, from which it may be no EEG
 _UNRELATED = 0.13  # the correlation below which a few channels show nothing of one head
@@ -137,9 +138,7 @@ def cap_state(data: np.ndarray, sfreq: float) -> State | None:
     off = State(FLOATING, "the channels show no EEG: is the cap on, with reference and ground?")
     if n_channels >= _FEWEST_FOR_PATTERNS:
         rest = _normalised(correlation - sizes[-1] * np.outer(axes[:, -1], axes[:, -1]))
-        # Taking out one signal leaves independent channels correlated by -1 / (n - 1).
-        chance = _CHANCE + max(1 / (n_channels - 1) - 0.12, 0)
-        return off if _closest(rest) < chance else None
+        return off if _closest(rest) < np.interp(n_channels, *_CHANCE) else None
     white = power[1:3].sum() / widths[1:3].sum() < _WHITE * power[5] / widths[5]
     if white:
         return off

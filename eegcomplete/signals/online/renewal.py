@@ -20,6 +20,7 @@ from .electrodes import Electrodes
 from .residuals import hop_length
 
 _CATCHING_UP = 4  # times as fast as the stream
+_MISFIT = 10.0  # seconds in which the model fits no more, after which all before them is forgotten
 
 Successor = tuple[CapFilter | None, float]  # with the seconds that it was learned from
 
@@ -33,12 +34,17 @@ class Renewal:
         self._hops: deque[np.ndarray] = deque(maxlen=self._count(learning.memory(electrodes.sfreq)))
         self._backlog: list[tuple[np.ndarray, np.ndarray]] = []
         self._wait, self._fullest = self._count(learning.FIRST), FittedCap(electrodes.n_channels)
+        self._misfit = 0  # hops in which most channels have been outliers
         self.job: Deferred[Successor] | None = None
 
     def end_hop(self, samples: np.ndarray, faulty: np.ndarray, present: CapFilter) -> CapFilter:
         """Take a hop, as in `CapFilter.catch_up`, and return the filter for the next one."""
         self._hops.append(samples)
         self._wait -= 1
+        most = 4 * np.count_nonzero(present.outlier) > 3 * self._electrodes.n_channels
+        self._misfit = self._misfit + 1 if most else 0
+        if self._misfit == self._count(_MISFIT):
+            self._hops, self._wait = deque([*self._hops][-self._misfit :], self._hops.maxlen), 0
         sfreq = self._electrodes.sfreq
         if self.job is None:
             if self._wait <= 0:

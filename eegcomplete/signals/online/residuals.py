@@ -20,19 +20,14 @@ from ..windows import Windows, window_length
 # An outlier is an inlier again once its residual energy is below either of: a multiple of what is
 # expected, and a share of the median channel's variance.
 _CALM = (4.0, 0.1)
-_SLOW = (0.7, 0.95)  # the shares of a window's energy in a parabola, over which it becomes slow
+_SLOW = (0.7, 0.95)  # the shares of a residual's energy in a parabola, over which it becomes slow
+_SPREADS = 0.2  # the share of an event that a channel's neighbours show, if it is the brain's
+_ALIKE = 0.7  # and their correlation with it
 
 
 def hop_length(sfreq: float) -> int:
     """Return the samples in a hop, which is half a window."""
     return window_length(sfreq) // 2
-
-
-def slowness(window: np.ndarray) -> np.ndarray:
-    """Return about 1 for each column of a window that a parabola describes, and 0 for noise."""
-    basis = np.linalg.qr(np.vander(np.linspace(-1, 1, len(window)), 3))[0]
-    share = np.sum(basis.T.dot(window) ** 2, axis=0) / np.sum(window**2, axis=0).clip(1e-300)
-    return np.interp(share, _SLOW, [0, 1])
 
 
 class Outcome(NamedTuple):
@@ -53,6 +48,9 @@ class WindowTest:
             self._windows.transform(np.eye(length))[:, 1:],
             self._windows.brief,
         )
+        self._parabolas = np.linalg.qr(np.vander(np.linspace(-1, 1, length), 3))[0]
+        near = model.spatial.neighbours**2 * (1 - np.eye(len(model.rms)))
+        self._near = near / near.sum(1, keepdims=True).clip(1e-300)
         self._kept: dict[bytes, tuple[np.ndarray, np.ndarray]] = {}
 
     def run(self, window: np.ndarray, lost: np.ndarray, outlier: np.ndarray) -> Outcome:
@@ -85,6 +83,30 @@ class WindowTest:
         """Return each channel less its prediction from those that are not ``hidden``."""
         scale = self._spatial.scale
         return (window / scale).dot(self._given(hidden)[0].T) * scale
+
+    def spreads(self, event: np.ndarray) -> np.ndarray:
+        """Tell in which channels one sample's ``event`` is shared by the neighbours."""
+        return self._near.dot(event) * event > _SPREADS * event**2
+
+    def describe(self, window: np.ndarray, hidden: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return how slow each channel's residual is, from 0 to 1, and whether it is to be spared.
+
+        A fill would cost more than a fault that is only slow. And what the neighbours show in
+        part is the brain's, even if the calibration never saw its pattern.
+        """
+        residual, parabolas = self.residuals(window, hidden), self._parabolas
+        rest = residual - parabolas.dot(parabolas.T.dot(residual))
+        around = window.dot(self._near.T)
+        around -= parabolas.dot(parabolas.T.dot(around))
+        total, own, theirs, shared = (
+            np.einsum("tc,tc->c", *pair)
+            for pair in ((residual, residual), (rest, rest), (around, around), (rest, around))
+        )
+        slowness = np.interp(1 - own / (total + 1e-300), _SLOW, [0, 1])
+        expected = self._spatial.calibrated(self._given(hidden)[1]) * self._spatial.scale**2
+        only_slow = (slowness == 1) | (slowness > 0) & (own < _CALM[0] * len(window) * expected)
+        brain = shared > np.maximum(_SPREADS * own, _ALIKE * np.sqrt(own * theirs))
+        return slowness, only_slow | brain
 
     def _long(self, lost: np.ndarray) -> np.ndarray:
         """Tell which channels lost too much, in too few gaps, for estimates to stand in."""

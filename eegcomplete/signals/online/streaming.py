@@ -214,7 +214,7 @@ class StreamFill:
 
         Returns what is now filled, its variance, and the faults that nothing can stand in for.
         """
-        (_, settled, gradual), correction = self.filter.flags(), self._correction
+        settled, correction = self.filter.settled, self._correction
         faulty = found.outlier & (self._faulty if self._focal else ~self._sound)
         few = 2 * found.outlier.sum(-1, keepdims=True) <= self._n_usable
         possible = faulty & (settled | self._faulty) & (variance < np.inf) & few & self.trusted
@@ -225,7 +225,7 @@ class StreamFill:
         if np.count_nonzero(found.glitch):
             residual[found.glitch] = 0
         wanted = possible & ~(lost | found.glitch)
-        added, active = correction.replace(residual, variance, wanted, gradual)
+        added, active = correction.replace(residual, found, wanted, self.filter.rms)
         values += added
         filled = filled | active
         if (offsets := correction.glide(len(lost))) is not None:
@@ -282,9 +282,10 @@ class StreamFill:
         if self._renewal:
             self.filter = self._renewal.end_hop(samples, self._faulty, self.filter)
         if self._faults:
-            outlier = self.filter.flags()[0]
+            outlier = self.filter.outlier
             self._outlier_for = np.where(outlier, self._outlier_for + 1, 0)
             self._inlier_for = np.where(outlier, 0, self._inlier_for + 1)
             self._sound = self._sound & outlier
+            self._correction.forget(self._outlier_for == 1)
             ended = ~outlier | self._sound | (2 * np.count_nonzero(outlier) > self._n_usable)
             self._correction.release(ended | (not self.trusted), ~outlier, self.filter.rms)

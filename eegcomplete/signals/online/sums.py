@@ -51,8 +51,9 @@ class Sums:
         offsets, age = carried(np.where(self.outlier, np.nan, residual), self.offsets)
         self.offsets = offsets[-1]
         self.unseen = np.where(age[-1] < len(age), age[-1], self.unseen + len(age))
+        no = np.array(False)
         return Estimate(
-            sums, offsets, variance, self._level_variance, self.outlier, np.array(False)
+            sums, offsets, variance, self._level_variance, self.outlier, no, np.array(0.0), no
         )
 
     def end_hop(self, faulty: np.ndarray, donors: CausalFill) -> None:
