@@ -115,8 +115,10 @@ def _search(account: Account) -> list[str]:
     """Say how the damage was found. ``settings["faults"]`` counts the rows of a table."""
     settings, said = account.settings, []
     detect, table = tuple(settings["detect"]), settings.get("faults")
-    # A table stands in for the search that made it, unless a person typed all of it.
-    if detect == ("all",) or (detect == (NAN,) and table and _n_found(table)):
+    # A table stands in for the search that made it, unless a person typed all of it. Without a
+    # table, only the search's own annotations give samples a kind of fault.
+    listed = detect == (NAN,) and _n_found(table) if table else _has_kinds(account)
+    if detect == ("all",) or listed:
         detect = (FLAT, RAIL, GLITCH)
         said.append(
             "Electrode faults were found automatically, by a neural network that compares each "
@@ -134,6 +136,10 @@ def _search(account: Account) -> list[str]:
     if settings.get("inspected"):
         said.append("Channels that had been inspected and marked as good were not rebuilt")
     return said
+
+
+def _has_kinds(account: Account) -> bool:
+    return any(cause(name).is_fault and name != GLITCH for name in account.causes)
 
 
 def _n_found(table: dict[str, int]) -> int:

@@ -147,6 +147,7 @@ def test_the_round_trip_through_annotations_keeps_each_fault_s_kind(case, tmp_pa
     assert log.estimators == direct.estimators
     assert log.causes["pop"] == direct.causes["pop"]
     assert not len(repaired.annotations)
+    assert "found automatically" in log.methods()
     marked.annotations.delete(list(marked.annotations.description).index("BAD_pop"))
     assert len(repair(marked)[1].causes["pop"]) == len(log.causes["pop"]) - 1
     # The same description from a person promises nothing of what the samples hold.
