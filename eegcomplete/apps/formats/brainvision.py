@@ -10,6 +10,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 
 import mne
@@ -199,8 +200,10 @@ def _markers(raw: mne.io.BaseRaw, known: Mapping[tuple[str, str, int], list[str]
         kind, text = map(_field, text.split("/", 1) if "/" in text else ("Comment", text))
         start = int(np.clip(round((mark["onset"] - raw.first_time) * sfreq), 0, raw.n_times - 1))
         length = min(round(np.nan_to_num(mark["duration"]) * sfreq), raw.n_times - start)
-        tail = next(tails.get((kind, text, start + 1), iter(())), "0")
-        yield f"{kind},{text},{start + 1},{length},{tail}"
+        # From MNE 1.14 on, the same marker on several channels is read as one annotation.
+        own = islice(tails.get((kind, text, start + 1), ()), len(mark.get("ch_names", ())) or 1)
+        for tail in [*own] or ["0"]:
+            yield f"{kind},{text},{start + 1},{length},{tail}"
 
 
 def _filter_table(

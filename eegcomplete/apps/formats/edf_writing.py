@@ -252,7 +252,9 @@ def _annotations(raw: mne.io.BaseRaw, padding: int) -> list[Any]:
     ]
     if padding:
         sfreq = raw.info["sfreq"]
-        notes.append(EdfAnnotation(raw.n_times / sfreq, padding / sfreq, "BAD_ACQ_SKIP"))
+        # The header rounds a rate that is no whole number, and the mark must still end in time.
+        duration = padding / sfreq - (0 if sfreq.is_integer() else min(2e-6, 0.1 / sfreq))
+        notes.append(EdfAnnotation(raw.n_times / sfreq, duration, "BAD_ACQ_SKIP"))
     return notes
 
 
