@@ -95,7 +95,7 @@ class Outcomes:
             "error": factor * np.ma.sqrt(np.ma.masked_invalid(error**2).mean(1)),
             "reliability": np.ma.masked_invalid(reliability).mean(1),
         }
-        return {name: np.ma.round(pair, 4).tolist() for name, pair in masked.items()}
+        return {name: pair.round(4).tolist() for name, pair in masked.items()}
 
 
 def amplitude_window(layout: Layout) -> tuple[float, float]:
