@@ -40,13 +40,19 @@ def by_repairer(earlier, data):
     )
 
 
-def by_stream(earlier, data):
-    stream = Stream(fit(earlier), earlier.info)
+def by_cold_stream(earlier, data):
+    stream = Stream(None, earlier.info)
+    stream.repair(earlier.get_data())
+    return by_stream(earlier, data, stream)
+
+
+def by_stream(earlier, data, stream=None):
+    stream = stream or Stream(fit(earlier), earlier.info)
     out, report = stream.repair(data), stream.report
     return Result(out, report.filled, report.filled & ~report.unreliable, report.error)
 
 
-@pytest.fixture(params=[by_repair, by_repairer, by_stream])
+@pytest.fixture(params=[by_repair, by_repairer, by_stream, by_cold_stream])
 def entry(request):
     return request.param
 
@@ -133,6 +139,7 @@ def test_a_long_gap_in_all_channels_is_finite_and_not_trusted(entry, session):
     assert result.trusted[8, 810:1150].all()
 
 
+@pytest.mark.parametrize("entry", [by_repair, by_repairer, by_stream])
 def test_data_in_another_unit_than_the_model_s_get_no_trusted_wrong_fill(entry, session):
     earlier, true, lost = session
     with warnings.catch_warnings(record=True) as said:

@@ -40,7 +40,7 @@ def real_array(values: Any, name: str) -> np.ndarray:
             f"{type(values).__name__} of type {array.dtype}."
         )
     array = array.astype(array.dtype if array.dtype.kind == "f" else float, order="C")
-    return np.asarray(np.ma.filled(array, np.nan))
+    return array if type(array) is np.ndarray else np.asarray(np.ma.filled(array, np.nan))
 
 
 def in_type(values: np.ndarray, dtype: np.dtype) -> np.ndarray:

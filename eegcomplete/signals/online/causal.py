@@ -89,6 +89,7 @@ class CausalFill:
         self._lost = np.ones((2 * self._hop, n_channels), bool)
         self._time, self._shared, self._started = 0, 0, False
         self.outlier, self.settled, self.spared = np.zeros((3, n_channels), bool)
+        self._jumped_at = -2 * self._hop
         self._none = np.zeros(n_channels, bool)
         self._outlier_at, self._glitch_until = np.zeros((2, n_channels), np.int64)
         self._unknown, self._level_variance, self.gradual = np.zeros((3, n_channels))
@@ -221,19 +222,24 @@ class CausalFill:
         """Return the channels to hide from a sample whose innovation is too large.
 
         One in over a quarter of the channels is no electrode's fault. It is EEG, or it is so
-        large that it is a corrupt sample or, if it lasts, a new level. ``shared`` counts the
-        samples of that kind that came just before.
+        large that it is a corrupt sample or, if it lasts, a new level; and if another
+        follows at once, the model does not fit. ``shared`` counts the samples of that kind that
+        came just before.
         """
         innovation = np.where(hidden, 0, measured - self._kalman.predicted)
         most, variance = max(int(np.count_nonzero(~hidden)) // 4, 1), self._kalman.variance
         usual = _SUDDEN * np.sqrt(self._mixing**2 @ variance)
         far = np.abs(innovation) > np.maximum(_FAR * self._spread, usual)
         if np.count_nonzero(far) > most:
+            if self._time - self._jumped_at < 2 * self._hop:  # so it was no level either
+                self._flag(np.ones_like(hidden))
+                return self.outlier
             if shared < _GLITCH:
                 self._shared = shared + 1
                 return np.ones_like(hidden)
             self._drift.jump(innovation)  # the channels that moved less have jumped too
             self._lose_levels(hidden, innovation)
+            self._jumped_at = self._time
             return hidden
         precision = (self._unmixing.T / variance) @ self._unmixing
         sudden = self._culprits(innovation, hidden, precision, most)

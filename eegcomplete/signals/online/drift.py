@@ -141,7 +141,8 @@ class Drift:
         known = squares == squares
         self._counts += known
         change = np.where(known, squares - self._variogram, 0)
-        self._variogram += change / np.minimum(np.maximum(self._counts, 1), _AVERAGED)
+        # The first errors count less, as the slopes were not yet known.
+        self._variogram += change / np.minimum((self._counts + 1) / 2, _AVERAGED)
         self._past[:, now % _LAGS[-1]] = level, self._slope
         self._excess = None
 

@@ -28,7 +28,7 @@ class Errors:
         self._zero, self._columns = np.zeros(n_channels), np.arange(n_channels)
         self._forecast = np.vstack([self._zero, ahead @ model.sources.loadings.T**2])
         self._seen_at, self._gaps = np.full(n_channels, -1), True
-        self._key, self._across = b"", self._zero
+        self._key, self._across, self._steady = b"", self._zero, False
         self._inflation, self._root = np.ones((2, n_channels))
 
     def inflate(self, inflation: np.ndarray) -> None:
@@ -49,27 +49,23 @@ class Errors:
         gaps, self._gaps = self._gaps, bool(np.count_nonzero(hidden))
         if not self._gaps:
             return self._zero
-        times = np.arange(time, time + len(hidden))[:, None]
-        seen_at = np.maximum.accumulate(
-            np.where(hidden, self._seen_at if gaps else time - 1, times)
-        )
-        self._seen_at, age = seen_at[-1], times - seen_at
-        lasting = age > _FIRST
-        if lasting.tobytes() == self._key * len(lasting):
-            across = self._across
+        times, longest = np.arange(time, time + len(hidden))[:, None], len(self._forecast) - 1
+        if gaps and self._steady and hidden.tobytes() == self._key * len(hidden):
+            # The same channels as in the last sample, all beyond the first samples of their gaps.
+            self._seen_at = np.where(hidden[0], self._seen_at, time + len(hidden) - 1)
+            age, across = (times - self._seen_at) * hidden, self._across
         else:
-            across = np.array([self._given(mask) for mask in lasting])
-        across = np.where(lasting, across, posterior)
-        across *= self._inflation
-        # A channel that has never been seen has no past to be forecast from.
-        horizon = (
-            np.where(seen_at < 0, len(self._forecast) - 1, age)
-            if time < len(self._forecast)
-            else age
-        )
-        along = self._forecast[np.minimum(horizon, len(self._forecast) - 1), self._columns]
+            seen_at = np.where(hidden, self._seen_at if gaps else time - 1, times)
+            seen_at = np.maximum.accumulate(seen_at)
+            self._seen_at, age = seen_at[-1], times - seen_at
+            lasting = age > _FIRST
+            across = np.where(lasting, [self._given(mask) for mask in lasting], posterior)
+            self._steady = time > longest and self._key == hidden[-1].tobytes()
+            if time <= longest:  # a channel that was never seen has no past to be forecast from
+                age = np.where(seen_at < 0, longest, age)
+        along = self._forecast[np.minimum(age, longest), self._columns]
         along *= self._root
-        return np.minimum(across, along, out=along)
+        return np.minimum(across * self._inflation, along, out=along)
 
     def _given(self, hidden: np.ndarray) -> np.ndarray:
         """Return the variance of the hidden channels, given the others."""

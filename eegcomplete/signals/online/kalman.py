@@ -16,6 +16,7 @@ on the data and settles, so it is renewed at growing intervals.
 
 from __future__ import annotations
 
+from itertools import count
 from typing import NamedTuple
 
 import numpy as np
@@ -81,7 +82,8 @@ class Kalman:
         entry = predictor.entry
         self._predictor, self._patterns = predictor, predictor.unmixing.T.copy()
         self._squares, self._weights = self._patterns**2, predictor.weights.T.copy()
-        self._step = np.column_stack([predictor.transition, entry])
+        self._step, self._ones = np.zeros((size + 1, size + 1)), np.ones(size)
+        self._step[:-1] = np.column_stack([predictor.transition, entry])
         self._loop = predictor.transition + entry[:, None] * predictor.weights[:, None]
         self._loop_t = self._loop.swapaxes(1, 2).copy()
         self._driven = predictor.innovation[:, None] * entry
@@ -90,8 +92,13 @@ class Kalman:
         self._settled = self._uncertainty(np.zeros_like(predictor.stationary))
         self._now = self._uncertainty(predictor.stationary)
         self._hidden, self._count = np.zeros(n_channels, bool), 0
-        self._gain = self._condition()
+        self._gain, self._key = self._condition(), self._hidden.tobytes()
         self._eager, self._age, self._due = _EAGER, 0, 1
+
+    def __copy__(self) -> Kalman:
+        twin = object.__new__(Kalman)  # as by default, in a fraction of the time
+        twin.__dict__ = self.__dict__.copy()
+        return twin
 
     @property
     def predicted(self) -> np.ndarray:
@@ -107,30 +114,18 @@ class Kalman:
         """Take in (times, channels) samples, whose ``hidden`` ones must be zero."""
         # One product for each sample, as the rounding of a single large one varies with its size.
         innovations = (self._predictor.unmixing @ signal[:, :, None])[..., 0]
-        components, masks, width = innovations.copy(), hidden.tobytes(), signal.shape[1]
-        state, spare, key = self._state.copy(), np.empty_like(self._state), self._hidden.tobytes()
-        here, there = (state, state[:-1], state[-1]), (spare, spare[:-1], spare[-1])
-        step, weights, ones, figures = self._step, self._weights, np.ones(len(state) - 1), []
-        for time, innovation in enumerate(innovations):
-            mask = masks[time * width : (time + 1) * width]
-            if mask != key or not self._due:
-                self._plan(hidden[time], changed=mask != key)
-                key = mask
-            gain, (_, past, predicted) = self._gain, there
-            innovation -= here[2]
-            if self._count == width:
-                innovation[:] = 0
-            elif self._count:
-                innovation -= gain.back.dot(gain.root.dot(innovation))
-            np.add(here[2], innovation, out=components[time])
-            step.dot(here[0], past)
-            past += self._now.correction * innovation
-            ones.dot(weights * past, predicted)
-            here, there = there, here
-            figures.append(gain.figures)
-            self._age += 1
-            self._due -= 1
-        self._state = here[0]
+        components, masks, width = np.zeros(signal.shape), hidden.tobytes(), signal.shape[1]
+        figures, start = [], 0
+        while start < len(signal):
+            key = masks[start * width : (start + 1) * width]
+            if key != self._key or not self._due:
+                self._plan(hidden[start], changed=key != self._key)
+            stop, self._key = min(start + self._due, len(signal)), key
+            if masks[start * width : stop * width] != key * (stop - start):
+                stop = next(t for t in count(start) if not masks.startswith(key, t * width))
+            self._advance(innovations[start:stop], components[start:stop])
+            figures += [self._gain.figures] * (stop - start)
+            start = stop
         same = figures[0] is figures[-1]
         inverse, precision, variance = figures[0] if same else np.array(figures).swapaxes(0, 1)
         innovations *= inverse
@@ -143,11 +138,32 @@ class Kalman:
 
     def retract(self, rows: np.ndarray, errors: np.ndarray) -> None:
         """Take out of the state what the last (times, rows) samples are now known to be off by."""
-        predictor, wrong = self._predictor, np.zeros((len(self._step), len(rows)))
+        predictor, wrong = self._predictor, np.zeros((len(self._ones), len(rows)))
         for error in errors:
             wrong = predictor.transition @ wrong + predictor.entry[:, None] * error
         past = self._state[:-1] - wrong @ self._patterns[rows]
         self._state = np.vstack([past, np.sum(self._weights * past, axis=0)])
+
+    def _advance(self, innovations: np.ndarray, components: np.ndarray) -> None:
+        """With one gain, turn rows ``U x`` into innovations and fill in the ``components``."""
+        (root, back, _), correction, state = self._gain, self._now.correction, self._state
+        step, weights, ones, predicted = self._step.dot, self._weights, self._ones, state[-1]
+        some, every = self._count > 0, self._count == len(predicted)
+        for innovation, completed in zip(innovations, components, strict=True):
+            innovation -= predicted
+            if every:
+                innovation[:] = 0
+            elif some:
+                innovation -= back.dot(root.dot(innovation))
+            if some:
+                np.add(predicted, innovation, completed)
+            state = step(state)
+            past = state[:-1]
+            past += correction * innovation
+            predicted = ones.dot(weights * past, state[-1])
+        self._state = state
+        self._age += len(innovations)
+        self._due -= len(innovations)
 
     def _plan(self, hidden: np.ndarray, *, changed: bool) -> None:
         """Renew ``D`` if that is due, and then the gain."""

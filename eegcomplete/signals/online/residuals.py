@@ -20,6 +20,7 @@ from ..windows import Windows, window_length
 # An outlier is an inlier again once its residual energy is below either of: a multiple of what is
 # expected, and a share of the median channel's variance.
 _CALM = (4.0, 0.1)
+_SILENT = 1e-4  # the usual power's share, below which most channels show that the model does not fit
 _SLOW = (0.7, 0.95)  # the shares of a residual's energy in a parabola, over which it becomes slow
 _SPREADS = 0.2  # the share of an event that a channel's neighbours show, if it is the brain's
 _ALIKE = 0.7  # and their correlation with it
@@ -68,6 +69,9 @@ class WindowTest:
             single = cosines.clip(-1e6, 1e6).astype(np.float32)
             found = screen(spatial, self._windows, single[None], hidden[None])
             failed, energy, ratio = found.outlier[0], found.energy[0], found.ratio[0]
+        silent = (np.einsum("cf,cf->c", cosines[:, 2:], cosines[:, 2:]) < _SILENT) > long
+        if 4 * np.count_nonzero(silent) > 3 * len(silent):
+            failed = ~long
         inlier = ~(hidden | failed)
         usual = np.sort(ratio[inlier])
         common = max(usual[len(usual) // 2], 1) if len(usual) else 1

@@ -254,6 +254,9 @@ class StreamFill:
 
     def _long_gap(self, hidden: np.ndarray) -> np.ndarray | None:
         """Return a column that tells when most channels have been hidden for too long, if ever."""
+        if np.count_nonzero(hidden) <= self._most:
+            self._gap = 0
+            return None
         lengths = []
         for count in hidden.sum(1).tolist():
             self._gap = self._gap + 1 if count > self._most else 0

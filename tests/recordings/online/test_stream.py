@@ -13,23 +13,6 @@ pytestmark = pytest.mark.filterwarnings("ignore:Some fills of")
 GAP = np.s_[8, 800:1000]  # Cz, whose neighbour is row 12
 
 
-@pytest.fixture(scope="module")
-def session(make_raw):
-    """Return ``session(prepare)``: a model of 40 s, and the 20 s that follow."""
-
-    def make(prepare=lambda raw: raw, **options):
-        with mne.use_log_level("WARNING"):
-            raw = prepare(make_raw(60, blinks=False, **options))
-            return fit(raw.copy().crop(0, 40, include_tmax=False)), raw.crop(40)
-
-    return make
-
-
-@pytest.fixture(scope="module")
-def plain(session):
-    return session()
-
-
 def holed(data, *places):
     data = data.copy()
     for place in places:

@@ -1,0 +1,200 @@
+"""A stream makes nothing worse, says what it cannot know, and reads ``detect`` as `repair` does."""
+
+import mne
+import numpy as np
+import pytest
+
+from eegcomplete import Stream, fit
+
+pytestmark = pytest.mark.filterwarnings("ignore:Some fills of")
+CZ, GAP = 8, np.s_[8, 800:1000]
+TIMES = np.arange(2000) / 100
+
+
+def streamed(model, info, data, **options):
+    stream = Stream(model, info, **options)
+    return stream.repair(data), stream.report
+
+
+def plus(data, artefact, row=CZ):
+    data = data.copy()
+    data[row] += artefact
+    return data
+
+
+def size(values, sfreq=100):
+    """Return the RMS from 1 to 40 Hz."""
+    return mne.filter.filter_data(values, sfreq, 1, 40).std()
+
+
+def noise(seed=0, n_times=2000):
+    return np.random.default_rng(seed).normal(size=n_times)
+
+
+@pytest.mark.parametrize("factor", [1e6, 1e3, 1e-3, 1e-6])
+def test_another_unit_overwrites_nothing_and_no_fill_is_trusted(plain, factor):
+    model, live = plain
+    data = factor * live.get_data(stop=600)
+    data[CZ, 10:30] = data[3, 400:420] = np.nan
+    with pytest.warns(RuntimeWarning, match="units"):
+        _, report = streamed(model, live.info, data, detect="all")
+    assert np.array_equal(report.filled, np.isnan(data))
+    assert report.unreliable[report.filled].all()
+
+
+@pytest.mark.parametrize("factor", [1e3, 1e-3])
+def test_no_fill_is_trusted_after_the_gain_has_changed(plain, factor):
+    model, live = plain
+    data = live.get_data(stop=800) * np.where(np.arange(800) < 400, 1, factor)
+    data[CZ, 600:700] = np.nan
+    assert streamed(model, live.info, data)[1].unreliable[CZ, 600:700].all()
+
+
+def test_a_lone_channel_of_zeros_stays_zero_and_two_are_dead(plain):
+    model, live = plain
+    true = live.get_data(stop=500)
+    data = true - true[0]
+    data[:, 300] = np.nan
+    with pytest.warns(RuntimeWarning, match="Zero throughout: Fp1"):
+        assert not streamed(model, live.info, data, detect="all")[0][0].any()
+    data = true * (np.arange(16) > 1)[:, None]
+    assert streamed(model, live.info, data)[1].filled[:2, 20:].all()
+
+
+def test_fills_of_integers_stop_at_the_limit_of_their_type(plain):
+    live = plain[1]
+    counts = 1e7 * live.get_data()
+    counts = plus(counts, 32767 - 4 * counts[CZ].std()).round()
+    model = fit(mne.io.RawArray(counts.clip(None, 32767), live.info))
+    chunk = (counts + 3000 * np.exp(-((TIMES - 10) ** 2))).T.clip(None, 32767).astype(np.int16)
+    stream = Stream(model, live.info)
+    out = stream.callback(chunk, TIMES, live.info)[0]
+    assert stream.report.filled.any()
+    assert out.dtype == np.int16
+    assert out[:, CZ].min() > 30000
+    assert np.array_equal(out[~stream.report.filled.T], chunk[~stream.report.filled.T])
+
+
+def test_a_channel_that_was_noisy_in_the_calibration_is_flagged_and_then_replaced(make_raw):
+    raw = make_raw(50, blinks=False)
+    true = raw.get_data()
+    noisy = plus(true, 6 * true.std() * noise(n_times=5000))
+    with pytest.warns(RuntimeWarning, match="Cz"):
+        model = fit(mne.io.RawArray(noisy[:, :4000], raw.info))
+    out, report = streamed(model, raw.info, noisy[:, 4000:], detect="all")
+    assert (report.filled | report.unreliable)[CZ, 50:].all()
+    assert size((out - true[:, 4000:])[CZ, 500:]) < size(true[CZ])
+
+
+SLOW = {
+    "sweat": 15 * np.sin(1.9 * TIMES) * np.sin(0.4 * TIMES),
+    "slow sweat": 60 * np.sin(0.6 * TIMES) * np.sin(0.2 * TIMES),
+    "small first pop": 3 * np.exp(-TIMES / 0.3),
+    "large first pop": 40 * np.exp(-TIMES / 0.3),
+    "step": 100.0 * (TIMES > 5),
+}
+
+
+@pytest.mark.parametrize("name", SLOW)
+def test_slow_faults_are_not_made_worse(plain, name):
+    model, live = plain
+    true = live.get_data()
+    fault = true.std() * SLOW[name]
+    out, _ = streamed(model, live.info, plus(true, fault), detect="all")
+    assert size((out - true)[CZ]) < (0.3 if name == "step" else 1.05) * size(fault)
+    if name == "step":
+        assert np.array_equal(out[CZ, 1200:], (true[CZ] + fault)[1200:])
+
+
+def test_an_electrode_with_mains_keeps_its_own_eeg(session):
+    model, live = session(sfreq=200.0)
+    true, late = live.get_data(stop=2000), np.s_[CZ, 1000:]
+    mains = 10 * true.std() * np.sin(np.pi / 2 * np.arange(2000) + 1) * (np.arange(2000) > 400)
+    out, _ = streamed(model, live.info, plus(true, mains), detect="all")
+    fill, _ = streamed(model, live.info, plus(true, np.where(mains, np.nan, 0)))
+    assert (out - true)[late].std() < 0.75 * (fill - true)[late].std()
+
+
+def test_what_only_the_search_sees_is_replaced(plain):
+    model, live = plain
+    true, late = live.get_data(), np.s_[CZ, 800:]
+    data = plus(true, 1.2 * true.std() * noise())
+    out, _ = streamed(model, live.info, data, detect="all")
+    assert (out - true)[late].std() < 0.5 * (data - true)[late].std()
+
+
+def test_a_movement_stays_as_measured_and_is_flagged(plain):
+    model, live = plain
+    data = live.get_data(stop=1000)
+    data[:, 500:700] += 100 * data.std() * np.random.default_rng(0).normal(size=(16, 200))
+    _, report = streamed(model, live.info, data, detect="all")
+    assert report.filled[:, 510:].mean() < 0.02
+    assert report.unreliable[:, 560:700].mean() > 0.9
+    assert not report.unreliable[:, 900:].any()
+
+
+def test_spikes_that_the_neighbours_share_stay(session):
+    model, live = session(n_channels=32)
+    true, row = live.get_data(), live.ch_names.index("C3")
+    places = np.array([channel["loc"][:3] for channel in live.info["chs"]])
+    pattern = np.exp(-np.sum((places - places[row]) ** 2, axis=1) / 0.055**2)
+    spikes = 8 * true.std() * np.exp(-(((TIMES % 2.03 - 1) / 0.025) ** 2))
+    out, _ = streamed(model, live.info, true + np.outer(pattern, spikes), detect="all")
+    assert (out - true)[row] @ spikes / (spikes @ spikes) > 0.85
+
+
+def test_glitch_replaces_corrupt_samples_and_nothing_else(plain):
+    model, live = plain
+    true = live.get_data()
+    data = plus(true, 10 * true.std() * np.exp(-abs(TIMES - 5) / 0.2) * (TIMES >= 5))
+    data[3, 900], data[:, 1200], data[5, 1400:1600] = 1e300, 0.1, 1e-6
+    out, report = streamed(model, live.info, data, detect="glitch")
+    assert np.array_equal(report.filled, np.abs(data) > 0.01)
+    assert np.abs(out - true)[report.filled].max() < 4 * true.std()
+
+
+def test_rail_finds_brief_clipping_and_fills_beyond_it_but_leaves_a_hold(plain):
+    model, live = plain
+    true = live.get_data() + 6e-5 * np.sin(2 * np.pi * TIMES) * (TIMES > 4)
+    data = true.copy()
+    data[CZ], data[5, 1400:1600] = true[CZ].clip(None, 4.5e-5), 1e-6
+    out, report = streamed(model, live.info, data, detect="rail")
+    clipped = data < true
+    clipped[5] = False
+    assert not (report.filled & ~clipped).any()
+    assert report.filled[:, 600:][clipped[:, 600:]].all()
+    assert (out >= data).all()
+    assert (out - true)[clipped].std() < 0.8 * (data - true)[clipped].std()
+
+
+@pytest.mark.filterwarnings("ignore:Faulty throughout")
+def test_rounded_slow_waves_are_no_rail(session):
+    model, live = session(lambda raw: raw.filter(None, 4), sfreq=250.0)
+    data = (live.get_data() * 2e6).round() / 2e6
+    assert not streamed(model, live.info, data, detect="rail")[1].filled.any()
+
+
+@pytest.mark.parametrize("jumps_at", [0, 850])
+def test_a_level_that_cannot_be_known_is_in_the_error(plain, jumps_at):
+    model, live = plain
+    true = live.get_data() + np.linspace(0.005, 0.02, 16)[:, None] * (np.arange(2000) >= jumps_at)
+    data = true.copy()
+    data[CZ, min(jumps_at, 800) : 1000] = data[CZ, 1500:1600] = np.nan
+    out, report = streamed(model, live.info, data)
+    assert report.unreliable[CZ, jumps_at + 5 : 1000].all()
+    assert 0.3 < report.error[CZ, 999] * live.get_data()[CZ].std() / abs(out - true)[CZ, 999] < 3
+    assert not report.unreliable[CZ, 1500:1600].any()
+
+
+def test_a_fill_that_drift_will_end_in_a_step_is_flagged_unless_the_channel_is_bad(plain):
+    model, live = plain
+    true = live.get_data()
+    walks = np.random.default_rng(0).normal(size=true.shape).cumsum(1).cumsum(1)
+    data = true + 1e-3 * true.std() * walks
+    data[CZ, 1400:] = np.nan
+    report = streamed(model, live.info, data)[1]
+    assert not report.unreliable[CZ, 1400:1410].any()
+    assert report.unreliable[CZ, 1800:].all()
+    info = live.info.copy()
+    info["bads"] = ["Cz"]
+    assert streamed(model, info, data)[1].unreliable[CZ].mean() < 0.1
