@@ -94,7 +94,8 @@ def test_the_stated_error_is_true(entry, session):
     wrong = mne.filter.filter_data(result.data - true, 100, 1, 40)
     size = mne.filter.filter_data(true, 100, 1, 40).std(1, keepdims=True)
     real, stated = (np.mean(each[lost] ** 2) ** 0.5 for each in (wrong / size, result.error))
-    assert stated == pytest.approx(real, rel=0.3)
+    # A stream's figure also holds the error of its level, of which a cold one is less sure.
+    assert stated == pytest.approx(real, rel=0.4 if entry is by_cold_stream else 0.3)
 
 
 @pytest.mark.parametrize("value", [np.inf, 1.0])

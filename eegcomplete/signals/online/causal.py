@@ -131,7 +131,7 @@ class CausalFill:
             self._errors.inflate(window.inflation)
         seen = ~(self.outlier | self._lost[hop:].all(0))
         mean = signal[hop:].sum(0) / hop
-        self._drift.steer(mean, *self._test.own_part(mean, ~seen), seen)
+        self._drift.steer(mean, *self._test.given(~seen), seen)
         self._limit = _SUDDEN**2 * np.maximum(squares.sum(0) / (2 * hop), 1)
         self._level_variance = self._unknown
         if np.count_nonzero(unseen := self.unseen):

@@ -9,9 +9,9 @@ so a steady drift leaves no lag. Slow waves of the brain must pass, which takes 
 the part of ``e`` that the other channels do not explain is an electrode's own, and where that
 keeps one sign it is followed with a short memory too.
 
-A lost channel's level goes on along its slope. The error of that is measured while the channel is
-still there, as a variogram: the mean square of ``a(t + h) - a(t) - slope(t) h`` at a few lags
-``h``, where ``a`` is the level with the electrode's own part of ``e``.
+A lost channel's level goes on along its slope, and with the part of ``e`` that the others imply.
+The error of that is measured while the channel is still there, as a variogram at a few lags ``h``:
+the mean square of what the others leave of ``a(t + h) - a(t) - slope(t) h``, for ``a = level + e``.
 """
 
 from __future__ import annotations
@@ -62,34 +62,35 @@ class Drift:
         # What the EEG itself adds to the variogram is part of a fill's other error.
         self._stationary = 2 * spatial.residual_variance * spatial.scale**2
         swing = (model.level.swing**2 - 2 * model.level.spread**2).clip(0)
-        self._past = np.full((2, _LAGS[-1], len(level)), np.nan)  # a ring of a, and of the slope
+        self._past = np.zeros(
+            (3, _LAGS[-1], len(level))
+        )  # a ring of a, the slope, and if it was seen
         self._variogram, self._counts = np.zeros((2, len(_LAGS), len(level)))
         self._variogram[0] = self._stationary + swing * (_STRIDE * hop / sfreq / _SWING) ** 2
         self._excess: np.ndarray | None = None
 
     def steer(
-        self, mean: np.ndarray, own: np.ndarray, variance: np.ndarray, seen: np.ndarray
+        self, mean: np.ndarray, weights: np.ndarray, variance: np.ndarray, seen: np.ndarray
     ) -> None:
-        """Begin the next hop, given the last one's ``mean`` less the level, in channels ``seen``.
+        """Begin the next hop, given the last one's ``mean`` less the level.
 
-        ``own`` is the part of it that the other channels leave, and ``variance`` is expected of
-        that; both are in units of `Spatial.scale`. A channel that is not seen keeps its slope,
-        which fades, so it stays bounded.
+        ``weights`` and ``variance`` are those of `WindowTest.given` the channels ``seen``. The
+        slope of any other channel fades, so its level stays bounded.
         """
         level, hop = self.course[-1], len(self.course) - 1
         self._history.append(np.array([level, self._slope, self._bias]))
-        mean, own = np.where(seen, mean, 0), np.where(seen, own, 0)
+        own = np.where(seen, weights.dot(mean / self._scale), 0)
         self._bias += min(hop / self._short, 1) * (own - self._bias)
         rate = self._bias**2
         rate /= (rate + _BIASED**2 * variance) * self._short
         own *= self._scale
         if self._hops % _STRIDE == 0:
-            self._measure(np.where(seen, level + own, np.nan))
+            self._measure(level + mean, weights, seen)
         self._age, self._hops = self._age + hop, self._hops + 1
         memory = min(max(self._age / _SETTLING, self._long * _FIRST / _LONG), self._long)
         own *= rate
         pull = mean / memory**2 + own * rate
-        self._slope += hop * np.where(seen, pull, self._slope / -self._long)
+        self._slope += hop * np.where(seen, pull, pull - self._slope / self._long)
         self.course = level + self._ramp * (self._slope + 2 * (mean / memory + own))
 
     def variance(self, unseen: np.ndarray) -> np.ndarray:
@@ -132,18 +133,19 @@ class Drift:
         self._history[0] = np.array([self.course[0], self._slope, self._bias])
         self._age, self._hops = other._age, other._hops
 
-    def _measure(self, level: np.ndarray) -> None:
-        """Add the errors of the forecasts of ``level``, which is NaN where it was not seen."""
+    def _measure(self, level: np.ndarray, weights: np.ndarray, seen: np.ndarray) -> None:
+        """Add the errors of the forecasts of ``level``, less what the other channels explain."""
         now, stride = self._hops // _STRIDE, _STRIDE * (len(self.course) - 1)
-        then, slope = self._past[:, (now - _LAGS) % _LAGS[-1]]
+        then, slope, shown = self._past[:, (now - _LAGS) % _LAGS[-1]]
         reach = self._long * -np.expm1(_LAGS[:, None] * -stride / self._long)  # the slope fades
-        squares = (level - then - slope * reach) ** 2
-        known = squares == squares
+        errors = (level - then - slope * reach) / self._scale
+        known = seen & (shown > 0)
+        squares = (errors.dot(weights.T) * self._scale) ** 2
         self._counts += known
         change = np.where(known, squares - self._variogram, 0)
         # The first errors count less, as the slopes were not yet known.
         self._variogram += change / np.minimum((self._counts + 1) / 2, _AVERAGED)
-        self._past[:, now % _LAGS[-1]] = level, self._slope
+        self._past[:, now % _LAGS[-1]] = level, self._slope, seen
         self._excess = None
 
     def _beyond_eeg(self) -> np.ndarray:

@@ -20,7 +20,7 @@ from ..windows import Windows, window_length
 # An outlier is an inlier again once its residual energy is below either of: a multiple of what is
 # expected, and a share of the median channel's variance.
 _CALM = (4.0, 0.1)
-_SILENT = 1e-4  # the usual power's share, below which most channels show that the model does not fit
+_SILENT = 1e-4  # of the usual power; below it in most channels, the model does not fit
 _SLOW = (0.7, 0.95)  # the shares of a residual's energy in a parabola, over which it becomes slow
 _SPREADS = 0.2  # the share of an event that a channel's neighbours show, if it is the brain's
 _ALIKE = 0.7  # and their correlation with it
@@ -61,7 +61,7 @@ class WindowTest:
         # Where many channels failed together, none is known to be the cause.
         many = 4 * np.count_nonzero(outlier) > len(outlier)
         hidden, failed = long if many else long | outlier, np.zeros_like(long)
-        weights, variance = self._given(hidden)
+        weights, variance = self.given(hidden)
         residual = weights.dot(cosines)
         energy = np.einsum("cf,cf->c", residual, residual)
         ratio = energy / spatial.calibrated(variance)
@@ -78,15 +78,10 @@ class WindowTest:
         calm = (ratio < _CALM[0] * common) | (energy < _CALM[1] * spatial.median_variance)
         return Outcome(failed, calm & ~(long | failed), inflation_around(spatial, ratio, inlier))
 
-    def own_part(self, sample: np.ndarray, hidden: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Return a sample's leave-one-out residuals over `Spatial.scale`, and their variances."""
-        weights, variance = self._given(hidden)
-        return weights.dot(sample / self._spatial.scale), variance
-
     def residuals(self, window: np.ndarray, hidden: np.ndarray) -> np.ndarray:
         """Return each channel less its prediction from those that are not ``hidden``."""
         scale = self._spatial.scale
-        return (window / scale).dot(self._given(hidden)[0].T) * scale
+        return (window / scale).dot(self.given(hidden)[0].T) * scale
 
     def spreads(self, event: np.ndarray) -> np.ndarray:
         """Tell in which channels one sample's ``event`` is shared by the neighbours."""
@@ -107,7 +102,7 @@ class WindowTest:
             for pair in ((residual, residual), (rest, rest), (around, around), (rest, around))
         )
         slowness = np.interp(1 - own / (total + 1e-300), _SLOW, [0, 1])
-        expected = self._spatial.calibrated(self._given(hidden)[1]) * self._spatial.scale**2
+        expected = self._spatial.calibrated(self.given(hidden)[1]) * self._spatial.scale**2
         only_slow = (slowness == 1) | (slowness > 0) & (own < _CALM[0] * len(window) * expected)
         brain = shared > np.maximum(_SPREADS * own, _ALIKE * np.sqrt(own * theirs))
         return slowness, only_slow | brain
@@ -119,8 +114,8 @@ class WindowTest:
         count, gaps = lost.sum(0), (lost[1:] > lost[:-1]).sum(0) + lost[0]
         return (count > self._brief) & (2 * count > self._brief * gaps)
 
-    def _given(self, hidden: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Return `gaussian.leave_one_out` as a matrix, and the residuals' variances."""
+    def given(self, hidden: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return `leave_one_out` as a matrix, and its variances, in units of `Spatial.scale`."""
         if (key := hidden.tobytes()) in self._kept:
             return self._kept[key]
         precision, rows = self._spatial.precision, hidden.nonzero()[0]

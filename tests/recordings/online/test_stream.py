@@ -7,7 +7,7 @@ import mne
 import numpy as np
 import pytest
 
-from eegcomplete import Model, Stream, datasets, fit, read_model, repair
+from eegcomplete import Model, Stream, datasets, read_model, repair
 
 pytestmark = pytest.mark.filterwarnings("ignore:Some fills of")
 GAP = np.s_[8, 800:1000]  # Cz, whose neighbour is row 12

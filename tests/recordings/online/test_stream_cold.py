@@ -44,8 +44,14 @@ def test_it_says_what_it_cannot_know_and_then_fills_well(raw):
 def test_cuts_pickling_and_asking_for_the_quality_change_nothing(raw):
     part = raw.copy().crop(0, 14)
     data = datasets.damage(part, ["spans", "packets", "loose", "pops"])[0].get_data()
-    whole, stream, chunks = Stream(None, raw.info, detect="all"), Stream(None, raw.info, detect="all"), []
-    for number, chunk in enumerate(np.split(data, np.sort(np.random.default_rng(0).integers(1, 1400, 90)), 1)):
+    whole, stream, chunks = (
+        Stream(None, raw.info, detect="all"),
+        Stream(None, raw.info, detect="all"),
+        [],
+    )
+    for number, chunk in enumerate(
+        np.split(data, np.sort(np.random.default_rng(0).integers(1, 1400, 90)), 1)
+    ):
         chunks.append(stream.repair(chunk))
         assert len(stream.quality) == 16
         if number % 4 == 0:
