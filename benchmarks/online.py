@@ -6,7 +6,7 @@ accuracy  Each error, from 1 to 40 Hz, is divided by that of `repair` on the who
           packets by that of holding the last sample. `Repairer` gets epochs of 2 s.
 faults    Unmarked faults are added, and streamed through `Stream(detect="all")`, meegkit's ASR and
           mne-rt's detector, whose bad channels get MNE's spline. All three get the same samples,
-          after the causal high-pass at 1 Hz that the peers need, and run at their defaults.
+          after the causal high-pass at 1 Hz that the peers need, and their default limits.
 speed     Seconds of EEG for each second of processor time, with chunks of 40 ms.
 """
 
@@ -122,7 +122,8 @@ def by_detector(earlier, data, info):
     """A window's verdict holds for that window, as if the output waited for it."""
     from mne_rt.tools.bad_channel_detector import BadChannelDetector
 
-    detector, out, found = BadChannelDetector(info), [], []
+    # In mne-rt 1.2 the fourth criterion divides a correlation by the samples, and fails all.
+    detector, out, found = BadChannelDetector(info, ["flat", "variance", "hf_noise"]), [], []
     for part in chunks(earlier, DETECTOR_CHUNK, info["sfreq"]):
         detector.update(part)
     for part in chunks(data, DETECTOR_CHUNK, info["sfreq"]):
@@ -174,7 +175,9 @@ def with_fault(name, fault, seed):
 
 
 def faults(names, seed):
-    import_module("mne_rt")  # first: its pactools fails to import once meegkit has loaded PyTorch
+    with warnings.catch_warnings():  # whose filters the imports change
+        for peer in ("mne_rt", "meegkit"):  # mne-rt fails to import once meegkit has loaded PyTorch
+            import_module(peer)
     columns = "Error over no repair", "Found", "Median delay (s)", "Sound samples touched"
     heading("Unmarked faults", "Fault", "Method", *columns)
     for fault in ("pops", "bursts", "loose", "noisy", "floating"):
