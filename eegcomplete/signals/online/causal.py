@@ -22,7 +22,7 @@ from .drift import Drift
 from .errors import Errors
 from .kalman import Kalman
 from .predictor import Predictor
-from .residuals import WindowTest, hop_length
+from .residuals import WindowTest, carried, hop_length
 
 _SUDDEN = 10.0  # standard deviations of a channel's innovation, given the other channels'
 _LARGE = 1.0  # and times its RMS, without which an innovation does no harm
@@ -121,6 +121,12 @@ class CausalFill:
         """Test the last window and steer the level. The channels ``faulty`` are outliers anyway."""
         hop, (measured, signal, squares) = self._hop, self._window
         measured = np.where(self._lost, signal, measured)
+        if np.count_nonzero(self.outlier) and np.count_nonzero(gaps := self._lost & self.outlier):
+            # A fault goes on through its gaps; bare estimates there would look like spikes.
+            last = carried(
+                np.where(self._lost, np.nan, measured - signal), np.zeros(len(self.outlier))
+            )
+            measured += np.where(gaps, last[0], 0)
         window = self._test.run(measured, self._lost, self.outlier)
         if self._time >= 2 * hop:
             self._reclassify(window.outlier | faulty, window.calm & ~faulty, measured - signal)
@@ -291,7 +297,7 @@ class CausalFill:
         before, hop, (measured, signal, _) = self.outlier, self._hop, self._window
         if np.count_nonzero(before):
             shown = np.count_nonzero(~self._lost[hop:], axis=0)
-            offset = residual[hop:].sum(0) / np.maximum(shown, 1)
+            offset = np.where(shown, residual[hop:].sum(0) / hop, 0)
             # An outlier that is then lost may come back at either level.
             self._unknown = np.where(before & (2 * shown > hop), offset**2, self._unknown)
             # The test sees up to 40 Hz, but hiss or mains would fail the gate again at once.

@@ -35,7 +35,7 @@ class Correction:
     ----------
     active : ndarray of bool, shape (channels,)
     variance : ndarray, shape (channels,)
-        Each one's ``v`` when it was last active.
+        Each one's ``v`` when it was last released.
     """
 
     def __init__(self, n_channels: int, sfreq: float) -> None:
@@ -48,7 +48,9 @@ class Correction:
         self._cleaned = np.zeros((len(self._cleaning[0]) - 1, n_channels))
         self._split, self._power = np.zeros((1, n_channels)), np.zeros((1, 2, n_channels))
         self.active, self.variance = np.zeros(n_channels, bool), np.zeros(n_channels)
-        self._anchor, self._last, self._offset, self._left = np.zeros((4, n_channels))
+        self._anchor, self._last, self._offset, self._left, self._variance = np.zeros(
+            (5, n_channels)
+        )
         self._glide, self._previous = np.ones(n_channels), np.zeros(n_channels)
 
     @property
@@ -91,7 +93,9 @@ class Correction:
         bands *= allowed / np.maximum(np.maximum(power, _RISE * squares), allowed)
         added = np.where(active, self._anchor + bands[:, 0] + bands[:, 1], 0)
         self._last = added[-1] - residual[-1]
-        np.copyto(self.variance, variance[-1] if variance.ndim > 1 else variance, where=self.active)
+        np.copyto(
+            self._variance, variance[-1] if variance.ndim > 1 else variance, where=self.active
+        )
         return added, active
 
     def release(self, channels: np.ndarray, calm: np.ndarray, rms: np.ndarray) -> None:
@@ -100,6 +104,7 @@ class Correction:
             return
         offset = (np.where(calm, self._last, 0) + self._offset * self._weight(self._left))[rows]
         seconds = np.minimum(_GLIDE[0] * np.sqrt(np.abs(offset) / rms[rows]), _GLIDE[1])
+        self.variance[rows] = self._variance[rows]
         self._offset[rows], self._glide[rows] = offset, np.ceil(seconds * self._sfreq).clip(1)
         self._left[rows] = np.where(offset**2 > _STARTS * self.variance[rows], self._glide[rows], 0)
         self._cleaned[:, rows] = self._split[:, rows] = self._power[..., rows] = 0

@@ -93,7 +93,7 @@ class Holds:
             opens = same[_OPENS - 1 :] & same[_OPENS - 2 : -1] & same[_OPENS - 3 : -2]
             candidates.update(opens.nonzero()[1].tolist())
         # Neither a change nor a value: only such a row can be stale or silent.
-        lively = np.fmax.reduce(steps[_OPENS - 1 :] * np.abs(data), axis=1) > 0
+        lively = np.logical_or.reduce(np.logical_and(steps[_OPENS - 1 :] > 0, data), 1)
         if not candidates and np.count_nonzero(lively) == len(data):
             self._zeros = 0
             return None

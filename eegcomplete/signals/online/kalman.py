@@ -25,7 +25,8 @@ from scipy.linalg.lapack import dpotrf, dtrtri
 from .predictor import Predictor
 
 _EAGER = 3  # samples after a lost packet at each of which D is renewed
-_OFTEN, _SELDOM = 12, 64  # the least and the most samples between renewals otherwise
+_OFTEN, _SELDOM = 32, 96  # the least and the most samples between renewals otherwise
+_YOUNG = 4  # renewals for each sample by which their intervals grow at first, while D is large
 _SETTLED = 0.1  # the share of each innovation's variance below which D is dropped
 
 
@@ -93,7 +94,7 @@ class Kalman:
         self._now = self._uncertainty(predictor.stationary)
         self._hidden, self._count = np.zeros(n_channels, bool), 0
         self._gain, self._key = self._condition(), self._hidden.tobytes()
-        self._eager, self._age, self._due = _EAGER, 0, 1
+        self._eager, self._age, self._due, self._renewals = _EAGER, 0, 1, 0
 
     def __copy__(self) -> Kalman:
         twin = object.__new__(Kalman)  # as by default, in a fraction of the time
@@ -183,6 +184,8 @@ class Kalman:
         now, root = self._now, self._gain.root
         self._eager = max(self._eager - 1, 0)
         self._due = 1 if self._eager else min(max(2 * self._age, _OFTEN), _SELDOM)
+        self._renewals += 1
+        self._due = min(self._due, self._renewals // _YOUNG + 1)
         if not self._count and (now.weights * self._predictor.innovation).min() > 1 - _SETTLED:
             self._now, self._eager, self._due = self._settled, 0, _SELDOM
             return

@@ -14,7 +14,7 @@ from .residuals import hop_length
 
 _FIRST, _SPAN = 4.0, 8.0  # seconds that the first assessment sees, and that later ones do
 _EVERY = 4  # hops between assessments while someone asks
-_FOR_FILLS = (8, 12)  # and between those that fills rely on: up to `_DENSE` channels, and beyond
+_FOR_FILLS = (12, 16)  # and between those that fills rely on: up to `_DENSE` channels, and beyond
 _DENSE = 40
 _CHANNELS_A_HOP = 100  # for the hops until an assessment is taken up, which are at least two
 

@@ -31,6 +31,16 @@ def hop_length(sfreq: float) -> int:
     return window_length(sfreq) // 2
 
 
+def carried(values: np.ndarray, last: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return (times, channels) values with each NaN holding the one before, and for how long.
+
+    ``last`` comes before the first row.
+    """
+    times = np.arange(1, len(values) + 1)[:, None]
+    source = np.maximum.accumulate(np.where(np.isnan(values), 0, times))
+    return np.concatenate([last[None], values])[source, np.arange(len(last))], times - source
+
+
 class Outcome(NamedTuple):
     """For each channel: whether it fails, whether it passes with ease, and `local_inflation`."""
 

@@ -26,8 +26,7 @@ from .holds import Held, Holds
 from .monitor import Monitor
 from .quality import FINE, FLAT, LOST, RAILED, State
 from .renewal import Renewal
-from .residuals import hop_length
-from .sums import carried
+from .residuals import carried, hop_length
 
 _OVERRULED = 4  # hops of an outlier that the search must have seen, to find it sound after all
 
@@ -118,16 +117,15 @@ class StreamFill:
             usable = np.where(reference, np.nan, usable)
         lost = filled if usable is samples else np.isnan(usable)
         found, written = self.filter.run(usable, lost), None
-        self._window[self.hop + self._at :][: len(samples)] = usable
+        recent = self._window[self.hop + self._at : self.hop + self._at + len(samples)]
+        recent[:] = usable
         outliers = np.count_nonzero(found.outlier) or np.count_nonzero(found.glitch)
         if outliers:
-            np.copyto(
-                self._window[self.hop + self._at :][: len(samples)], np.nan, where=found.glitch
-            )
+            np.copyto(recent, np.nan, where=found.glitch)
         if outliers or np.count_nonzero(lost) or (self._faults and self._correction.busy):
             variance = found.variance
             if np.count_nonzero(found.level_variance):
-                variance = variance + np.where(lost & ~bad, found.level_variance, 0)
+                variance = variance + (lost > bad) * found.level_variance
             written = self._written(samples, lost, filled, found, variance, outliers=bool(outliers))
             if held:
                 wrong = held.side * (written.values - samples) < 0

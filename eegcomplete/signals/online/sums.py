@@ -7,7 +7,7 @@ import numpy as np
 from ..pipeline import FittedCap
 from ..statistics import detrended, scored_energy
 from .causal import CausalFill, Estimate
-from .residuals import hop_length
+from .residuals import carried, hop_length
 
 # A window's residual energy over the sum's error variance: from which its channel is an outlier,
 # and below which it is an inlier again. Positions give that variance only roughly.
@@ -74,13 +74,3 @@ class Sums:
         )
         for index in np.flatnonzero(~never & (self.unseen > 0)):
             self._level_variance[index] = donors.typical_drift(self.unseen[index])
-
-
-def carried(values: np.ndarray, last: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return (times, channels) values with each NaN holding the one before, and for how long.
-
-    ``last`` comes before the first row.
-    """
-    times = np.arange(1, len(values) + 1)[:, None]
-    source = np.maximum.accumulate(np.where(np.isnan(values), 0, times))
-    return np.concatenate([last[None], values])[source, np.arange(len(last))], times - source

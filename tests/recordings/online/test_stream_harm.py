@@ -106,6 +106,14 @@ def test_slow_faults_are_not_made_worse(plain, name):
         assert np.array_equal(out[CZ, 1200:], (true[CZ] + fault)[1200:])
 
 
+def test_a_channel_is_used_again_after_a_step_among_scattered_losses(plain):
+    model, live = plain
+    true = plus(live.get_data(stop=1000), 1e-3 * (np.arange(1000) > 200))
+    lost = np.random.default_rng(0).random(true.shape) < 0.3
+    report = streamed(model, live.info, np.where(lost, np.nan, true), detect="all")[1]
+    assert np.array_equal(report.filled[CZ, 900:], lost[CZ, 900:])
+
+
 def test_an_electrode_with_mains_keeps_its_own_eeg(session):
     model, live = session(sfreq=200.0)
     true, late = live.get_data(stop=2000), np.s_[CZ, 1000:]
