@@ -7,19 +7,22 @@ accuracy  Each error, from 1 to 40 Hz, is divided by that of `repair` on the who
 faults    Unmarked faults are added, and streamed through `Stream(detect="all")`, meegkit's ASR and
           mne-rt's detector, whose bad channels get MNE's spline. All three get the same samples,
           after the causal high-pass at 1 Hz that the peers need, and their default limits.
+quality   Streams start cold at five places of each recording, with faults added or not.
 speed     Seconds of EEG for each second of processor time, with chunks of 40 ms.
 """
 
 import argparse
+import sys
 import time
 import warnings
+from contextlib import redirect_stdout
 from functools import cache
 from importlib import import_module
 
 import mne
 import numpy as np
 from common import choices, heading, placed, recording, row
-from scipy.signal import butter, sosfilt
+from scipy.signal import butter, lfilter, sosfilt
 
 import eegcomplete
 from eegcomplete import datasets
@@ -112,7 +115,8 @@ def by_asr(earlier, data, info):
     from meegkit.asr import ASR
 
     asr = ASR(sfreq=info["sfreq"])
-    asr.fit(1e6 * earlier)
+    with redirect_stdout(sys.stderr):
+        asr.fit(1e6 * earlier)
     parts = chunks(1e6 * data, ASR_CHUNK, info["sfreq"])
     out = np.hstack([asr.transform(part) for part in parts]) / 1e6
     return out, np.abs(out - data) > earlier.std(1, keepdims=True) / 2
@@ -196,6 +200,27 @@ def faults(names, seed):
             )
 
 
+def quality(names, seed):
+    heading("Electrodes that are not fine after five seconds", "Added", "Faulty", "Others")
+    starts = [recording(name).copy().crop(at, at + 5) for name in names for at in range(0, 50, 10)]
+    rng = np.random.default_rng(seed)
+    for fault in ("nothing", "noisy", "floating", "no head"):
+        flagged, faulty = [], []
+        for number, raw in enumerate(starts):
+            data, mask = raw.get_data(), np.full(len(raw.ch_names), fault == "no head")
+            if fault == "no head":  # independent noise whose spectrum falls as EEG's does
+                data = 1e-6 * lfilter([1], [1, -0.9], rng.normal(size=data.shape))
+            elif fault != "nothing":
+                spoiled, where = datasets.damage(raw, fault, random_state=seed + number)
+                data, mask = spoiled.get_data(), where.any(1)
+            stream = eegcomplete.Stream(None, raw.info)
+            stream.repair(data)
+            flagged += [state != "fine" for state in stream.quality.values()]
+            faulty += mask.tolist()
+        parts = [np.array(flagged)[np.array(faulty) == side] for side in (True, False)]
+        row(fault, *(f"{part.sum()} of {len(part)}" for part in parts))
+
+
 def timed(model, raw, kinds, seed, **options):
     """Return the speed, and the milliseconds by the clock of the slowest chunk."""
     data = (datasets.damage(raw, kinds, random_state=seed)[0] if kinds else raw).get_data()
@@ -225,7 +250,7 @@ def speed(names, seed):
 
 
 if __name__ == "__main__":
-    tables = {"accuracy": accuracy, "faults": faults, "speed": speed}
+    tables = {"accuracy": accuracy, "faults": faults, "quality": quality, "speed": speed}
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )

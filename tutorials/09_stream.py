@@ -7,10 +7,10 @@ A headset sends a few samples at a time, and a decoder cannot wait for the futur
 """
 
 # %%
-# Calibrate
-# ---------
-# Fit a model on a minute from the start of the session, as it will arrive: before any filter or
-# reference.
+# Check the cap
+# -------------
+# A stream needs no calibration. Within five seconds, ``stream.quality`` gives each electrode's
+# state. Here one electrode is made flat and one noisy; real EEG may have faults of its own.
 
 import os
 
@@ -29,6 +29,23 @@ else:
     print("Simulated EEG")
     raw = datasets.simulate(90, n_channels=16, sfreq=128)
 
+first = raw.get_data(tmax=5)
+first[raw.ch_names.index("C3")] = first[raw.ch_names.index("C3"), 0]
+first[raw.ch_names.index("C4")] += np.random.default_rng(0).normal(0, 100e-6, first.shape[1])
+
+stream = eegcomplete.Stream(None, raw.info, detect=())
+stream.repair(first)
+for name, state in stream.quality.items():
+    if state != "fine":
+        print(f"{name}: {state} ({state.reason})")
+
+# %%
+# Calibrate, if you can
+# ---------------------
+# That stream would go on learning by itself, and flag its fills as unreliable until it has a first
+# model. With a calibration, fills are good from the first sample. Fit it on EEG as that will
+# arrive: before any filter or reference.
+
 model = eegcomplete.fit(raw.copy().crop(0, 60))
 live = raw.copy().crop(60)
 truth, times = live.get_data(), live.times
@@ -39,7 +56,7 @@ truth, times = live.get_data(), live.times
 # Chunks have 4 samples, and one in thirty never arrives. One electrode is off for 3 s, and another
 # pops meanwhile, which nothing marks.
 
-STEP, OFF, POPS = 4, live.ch_names.index("Cz"), live.ch_names.index("Pz")
+STEP, OFF, POPS = 4, live.ch_names.index("C3"), live.ch_names.index("Pz")
 arrives = np.random.default_rng(0).random(len(times) // STEP + 1) > 1 / 30
 packets = ~arrives[np.arange(len(times)) // STEP]
 
@@ -110,12 +127,14 @@ for label, where in {"Electrode off": lost & ~packets, "Packets": lost & packets
 # %%
 # With Lab Streaming Layer
 # ------------------------
-# ``stream.callback`` has the form that `mne-lsl <https://mne.tools/mne-lsl>`_ takes:
+# ``eegcomplete stream`` does all this for an LSL stream: it shows the electrodes' states in the
+# terminal, and publishes the repaired stream. In your own program, ``stream.callback`` has the form
+# that `mne-lsl <https://mne.tools/mne-lsl>`_ takes:
 #
 # .. code-block:: python
 #
 #     inlet = mne_lsl.stream.StreamLSL(bufsize=4, name="my headset").connect()
-#     stream = eegcomplete.Stream(model, inlet.info)
+#     stream = eegcomplete.Stream(None, inlet.info)
 #     inlet.add_callback(stream.callback)
 #
 # :doc:`../online` has the limits, and what to do about mne-lsl's filters.

@@ -18,12 +18,14 @@ class CapFilter:
     Attributes
     ----------
     cap : FittedCap
+    faults : bool
+        Whether faults are replaced. If not, a channel that is no donor needs no test.
     rms : ndarray, shape (channels,)
         As in `FittedCap`, but one where nothing is known.
     """
 
-    def __init__(self, cap: FittedCap) -> None:
-        self.cap, self.rms = cap, np.nan_to_num(cap.rms, nan=1)
+    def __init__(self, cap: FittedCap, *, faults: bool) -> None:
+        self.cap, self.faults, self.rms = cap, faults, np.nan_to_num(cap.rms, nan=1)
         self._filter, self._sums = CausalFill(cap.model) if cap.model else None, Sums(cap)
 
     @property
@@ -57,7 +59,9 @@ class CapFilter:
         if self._filter:
             self._filter.end_hop(faulty[self.cap.known])
             if len(self._sums.rows):
-                self._sums.end_hop(faulty[self._sums.rows], self._filter)
+                if self.faults:
+                    self._sums.test(faulty[self._sums.rows])
+                self._sums.end_hop(self._filter)
 
     def frozen(self) -> CapFilter:
         """Return a copy that keeps what `inherit` reads as it is now."""

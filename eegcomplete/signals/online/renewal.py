@@ -76,7 +76,7 @@ class Renewal:
         )
         if cap is None:
             return None, seconds
-        successor = CapFilter(cap)
+        successor = CapFilter(cap, faults=present.faults)
         successor.inherit(present)
         return successor, seconds
 

@@ -87,7 +87,10 @@ class StreamFill:
         focal: bool,
     ) -> None:
         n_channels, sfreq = electrodes.n_channels, electrodes.sfreq
-        self.filter, self.hop = CapFilter(cap or FittedCap(n_channels)), hop_length(sfreq)
+        self.filter, self.hop = (
+            CapFilter(cap or FittedCap(n_channels), faults="all" in detect),
+            hop_length(sfreq),
+        )
         self._faults, self._focal = "all" in detect, focal
         self._detect = {*causes.IN_SAMPLES} if self._faults else {*detect}
         self._holds, self._correction = Holds(n_channels, sfreq), Correction(n_channels, sfreq)

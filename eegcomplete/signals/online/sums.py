@@ -56,7 +56,7 @@ class Sums:
             sums, offsets, variance, self._level_variance, self.outlier, no, np.array(0.0), no
         )
 
-    def end_hop(self, faulty: np.ndarray, donors: CausalFill) -> None:
+    def test(self, faulty: np.ndarray) -> None:
         """Test the last window. The channels ``faulty`` are outliers anyway."""
         shown = np.isnan(self._residuals).mean(0) < 0.5
         passes = np.zeros_like(shown)
@@ -67,6 +67,9 @@ class Sums:
             passes[shown] = ratio < np.where(self.outlier[shown], _PASSES, _FAILS)
         self.outlier = np.where(shown, ~passes, self.outlier) | faulty
         self.settled = self.settled | (passes & ~faulty)
+
+    def end_hop(self, donors: CausalFill) -> None:
+        """Renew the variance of the levels that are not seen."""
         # A channel that was never measured may lie as far from zero as the others do.
         never = np.isinf(self.unseen)
         self._level_variance = np.where(

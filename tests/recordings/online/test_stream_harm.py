@@ -5,6 +5,8 @@ import numpy as np
 import pytest
 
 from eegcomplete import Stream, fit
+from eegcomplete.signals.online import monitor
+from eegcomplete.signals.online.quality import Assessment, State
 
 pytestmark = pytest.mark.filterwarnings("ignore:Some fills of")
 CZ, GAP = 8, np.s_[8, 800:1000]
@@ -206,3 +208,14 @@ def test_a_fill_that_drift_will_end_in_a_step_is_flagged_unless_the_channel_is_b
     info = live.info.copy()
     info["bads"] = ["Cz"]
     assert streamed(model, info, data)[1].unreliable[CZ].mean() < 0.1
+
+
+def test_the_search_overrules_an_outlier_that_is_a_rhythm_of_the_brain(plain, monkeypatch):
+    """The search's verdict is given here, so that the test does not depend on its weights."""
+    model, live = plain
+    sound = Assessment([State("fine")] * 16, np.zeros(16, bool), np.ones(16, bool))
+    monkeypatch.setattr(monitor, "assess", lambda *_, **__: sound)
+    data = plus(live.get_data(), 1e-4 * np.sin(20 * np.pi * TIMES) * (TIMES > 2))
+    report = streamed(model, live.info, data, detect="all")[1]
+    assert report.filled[CZ, 300:400].all()
+    assert not (report.filled | report.unreliable)[:, 500:].any()
