@@ -23,8 +23,8 @@ from eegcomplete import datasets
 
 mne.set_log_level("WARNING")
 if os.environ.get("EEGCOMPLETE_DATA"):
-    print("Real EEG: 16 channels of Brain Invaders (Van Veen et al. 2019)")
-    raw = datasets.load("p300").pick("eeg").crop(0, 90)
+    print("Real EEG: 30 channels of the EEGLAB tutorial (Delorme and Makeig 2004)")
+    raw = datasets.load("attention").pick("eeg").crop(0, 90)
 else:
     print("Simulated EEG")
     raw = datasets.simulate(90, n_channels=16, sfreq=128)

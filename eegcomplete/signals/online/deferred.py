@@ -14,7 +14,7 @@ from typing import Any, Generic, TypeVar
 
 Result = TypeVar("Result")
 
-_PACE = 0.25  # the seconds that the work is given, at least, for each second of the stream
+_PACE = 0.5  # the seconds that the work is given, at least, for each second of the stream
 
 
 class Deferred(Generic[Result]):

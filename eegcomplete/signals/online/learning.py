@@ -28,7 +28,8 @@ from .quality import FLOATING, bridged, cap_state
 FIRST = 4.0  # seconds from which a first model is learned, and in which the cap is seen to be on
 _GROWTH, _LONGEST = 1.4, 45.0  # the wait for the next model: times the samples so far, and at most
 _MEMORY = (40.0, 90.0)  # seconds that are learned from: at 1 kHz, and up to 250 Hz
-_CHANNELS_A_SECOND, _SPEED = 16.0, 8.0  # for the seconds that learning is given, as in `allowance`
+# For the seconds that learning is given, which are over twice what it needs on one slow core.
+_CHANNELS_A_SECOND, _VALUES, _SPEED, _SOONEST = 16.0, 1e6, 8.0, 1.5
 
 
 def memory(sfreq: float) -> float:
@@ -41,9 +42,10 @@ def interval(seconds: float) -> float:
     return min(_GROWTH * seconds, _LONGEST)
 
 
-def allowance(seconds: float, n_channels: int) -> float:
+def allowance(seconds: float, n_channels: int, sfreq: float) -> float:
     """Return the seconds of the stream after which a model of so many ``seconds`` is due."""
-    return max(n_channels / _CHANNELS_A_SECOND, seconds / _SPEED, 1)
+    size = max(n_channels * sfreq * seconds / _VALUES, 1) ** (1 / 3)
+    return max(size * n_channels / _CHANNELS_A_SECOND, seconds / _SPEED, _SOONEST)
 
 
 def learn(

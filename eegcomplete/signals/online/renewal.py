@@ -49,7 +49,9 @@ class Renewal:
         if self.job is None:
             if self._wait <= 0:
                 seconds = len(self._hops) * self._hop / sfreq
-                allowed = self._count(learning.allowance(seconds, self._electrodes.n_channels))
+                allowed = self._count(
+                    learning.allowance(seconds, self._electrodes.n_channels, sfreq)
+                )
                 work = partial(self._learn, [*self._hops], present.frozen(), self._fullest)
                 self.job, self._wait = Deferred(work, allowed * self._hop, sfreq), 0
             return present
