@@ -115,10 +115,10 @@ def by_asr(earlier, data, info):
     from meegkit.asr import ASR
 
     asr = ASR(sfreq=info["sfreq"])
+    parts = chunks(1e6 * data, ASR_CHUNK, info["sfreq"])
     with redirect_stdout(sys.stderr):
         asr.fit(1e6 * earlier)
-    parts = chunks(1e6 * data, ASR_CHUNK, info["sfreq"])
-    out = np.hstack([asr.transform(part) for part in parts]) / 1e6
+        out = np.hstack([asr.transform(part) for part in parts]) / 1e6
     return out, np.abs(out - data) > earlier.std(1, keepdims=True) / 2
 
 

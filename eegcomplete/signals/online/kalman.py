@@ -27,6 +27,7 @@ from .predictor import Predictor
 _EAGER = 3  # samples after a lost packet at each of which D is renewed
 _OFTEN, _SELDOM = 32, 96  # the least and the most samples between renewals otherwise
 _YOUNG = 4  # renewals for each sample by which their intervals grow at first, while D is large
+_MANY = 40  # hidden channels, beyond which the scores' variances come from ``i`` alone, for speed
 _SETTLED = 0.1  # the share of each innovation's variance below which D is dropped
 
 
@@ -217,8 +218,11 @@ class Kalman:
             weighted = patterns * now.weights
             inverse = dtrtri(dpotrf(weighted.dot(patterns.T), 1)[0], 1)[0]
             root = inverse.dot(weighted)
-            shared = root.dot(self._predictor.unmixing)
-            figures[1] -= np.einsum("mc,mc->c", shared, shared)
+            if len(rows) > _MANY:
+                figures[1] -= self._squares.dot(np.einsum("mk,mk->k", root, root))
+            else:
+                shared = root.dot(self._predictor.unmixing)
+                figures[1] -= np.einsum("mc,mc->c", shared, shared)
             figures[1, rows] = now.precision[rows]
             figures[2, rows] = np.einsum("ij,ij->j", inverse, inverse)
         return Gain(root, (root / now.weights).T, figures)

@@ -104,7 +104,8 @@ class StreamFill:
         self._window = np.full((2 * self.hop, n_channels), np.nan)  # as measured; then this hop
         self._faulty, self._sound = np.zeros((2, n_channels), bool)
         self._outlier_for, self._inlier_for = np.zeros((2, n_channels), int)  # in hops
-        self._at, self._gap = 0, 0
+        self._prompt = causes.GLITCH in self._detect  # any measured sample may be replaced
+        self._at, self._gap, self._waiting = 0, 0, 0
 
     def run(self, samples: np.ndarray, bad: np.ndarray) -> Written | None:
         """Take samples with NaN where lost, and return what to write; None if nothing.
@@ -112,7 +113,52 @@ class StreamFill:
         The channels ``bad`` are given up, so their level does not matter.
         """
         held, reference = self._holds.run(samples), self._references(samples)
-        filled, usable = np.isnan(samples), samples
+        filled, written = np.isnan(samples), None
+        if self._prompt or held or reference is not None or np.count_nonzero(filled):
+            self._catch_up()
+            written = self._filtered(samples, filled, bad, held, reference)
+        else:  # nothing will be written, and the filter is faster on many samples at once
+            self._window[self.hop + self._at : self.hop + self._at + len(samples)] = samples
+            self._waiting += len(samples)
+        self._advance(len(samples))
+        return written
+
+    def states(self) -> list[State]:
+        """Return each channel's present state."""
+        states = [*self._monitor.latest().states]
+        gone = np.isnan(self._window[: self.hop + self._at]).all(0)
+        for row in range(len(states)):
+            flat, railed = self._holds.state(row)
+            if self.reference[row]:
+                states[row] = State(FINE, "zero throughout: the reference, or else dead")
+            elif railed:
+                states[row] = State(RAILED, "at the limit of the amplifier")
+            elif flat:
+                states[row] = State(FLAT, "holds one value")
+            elif self._holds.clips(row):
+                states[row] = State(RAILED, "reaches the limit of the amplifier")
+            elif gone[row] and self._holds.started:
+                states[row] = State(LOST, "no samples, or marked as bad")
+        return states
+
+    def _catch_up(self) -> None:
+        """Pass the samples that have waited through the filter."""
+        if count := self._waiting:
+            self._at, self._waiting = self._at - count, 0
+            samples = self._window[self.hop + self._at : self.hop + self._at + count].copy()
+            none = np.zeros(samples.shape, bool)
+            self._filtered(samples, none, none[0], None, None)
+            self._at += count
+
+    def _filtered(
+        self,
+        samples: np.ndarray,
+        filled: np.ndarray,
+        bad: np.ndarray,
+        held: Held | None,
+        reference: np.ndarray | None,
+    ) -> Written | None:
+        usable = samples
         if held:
             usable = np.where(held.flat | held.rail | held.stale[:, None], np.nan, usable)
             filled |= self._detected(held, reference)
@@ -137,26 +183,7 @@ class StreamFill:
                 written.values[reference] = written.error[reference] = 0
         else:
             self._gap = 0
-        self._advance(len(samples))
         return written
-
-    def states(self) -> list[State]:
-        """Return each channel's present state."""
-        states = [*self._monitor.latest().states]
-        gone = np.isnan(self._window[: self.hop + self._at]).all(0)
-        for row in range(len(states)):
-            flat, railed = self._holds.state(row)
-            if self.reference[row]:
-                states[row] = State(FINE, "zero throughout: the reference, or else dead")
-            elif railed:
-                states[row] = State(RAILED, "at the limit of the amplifier")
-            elif flat:
-                states[row] = State(FLAT, "holds one value")
-            elif self._holds.clips(row):
-                states[row] = State(RAILED, "reaches the limit of the amplifier")
-            elif gone[row] and self._holds.started:
-                states[row] = State(LOST, "no samples, or marked as bad")
-        return states
 
     def _references(self, samples: np.ndarray) -> np.ndarray | None:
         """Tell where a channel is the reference: zero so far, and alone in that or known as it."""
@@ -270,6 +297,7 @@ class StreamFill:
                 job.advance(n_times)
         self._at += n_times
         if self._at == self.hop:
+            self._catch_up()
             self._end_hop()
 
     def _end_hop(self) -> None:

@@ -77,7 +77,9 @@ def test_hidden_channels_are_filled_nearly_as_well_as_by_the_full_filter(case, c
     assert own < 1.25 * best
 
 
-def test_the_scores_of_measured_samples_stay_within_the_stated_variance(case):
+@pytest.mark.parametrize("many", [0, 40])
+def test_the_scores_of_measured_samples_stay_within_the_stated_variance(case, many, monkeypatch):
+    monkeypatch.setattr("eegcomplete.signals.online.kalman._MANY", many)
     predictor, data = case
     hidden = np.zeros(data.shape, bool)
     hidden[:, 2] = True
