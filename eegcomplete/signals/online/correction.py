@@ -14,7 +14,7 @@ from __future__ import annotations
 from functools import reduce
 
 import numpy as np
-from scipy.signal import butter, iirnotch, lfilter
+import scipy  # which loads the slow scipy.signal only for a stream that replaces faults
 
 from .causal import Estimate
 from .quality import LINES
@@ -39,11 +39,13 @@ class Correction:
     """
 
     def __init__(self, n_channels: int, sfreq: float) -> None:
-        filters = [iirnotch(line, line / _NOTCH, sfreq) for line in LINES if line < sfreq / 2]
-        filters.append(butter(1, _DRIFT, "high", fs=sfreq))
+        filters = [
+            scipy.signal.iirnotch(line, line / _NOTCH, sfreq) for line in LINES if line < sfreq / 2
+        ]
+        filters.append(scipy.signal.butter(1, _DRIFT, "high", fs=sfreq))
         forgetting, self._sfreq = min(1 / (_MEMORY * sfreq), 1), sfreq
         self._cleaning = [reduce(np.convolve, side) for side in zip(*filters, strict=True)]
-        self._splitting = butter(1, min(_SPLIT, sfreq / 4), fs=sfreq)
+        self._splitting = scipy.signal.butter(1, min(_SPLIT, sfreq / 4), fs=sfreq)
         self._averaging = np.array([forgetting]), np.array([1, forgetting - 1])
         self._cleaned = np.zeros((len(self._cleaning[0]) - 1, n_channels))
         self._split, self._power = np.zeros((1, n_channels)), np.zeros((1, 2, n_channels))
@@ -83,11 +85,11 @@ class Correction:
             np.where(active, residual - self._anchor, 0),
             np.empty((len(residual), 2, len(self.active))),
         )
-        rest, self._cleaned = lfilter(*self._cleaning, rest, 0, self._cleaned)
-        bands[:, 0], self._split = lfilter(*self._splitting, rest, 0, self._split)
+        rest, self._cleaned = scipy.signal.lfilter(*self._cleaning, rest, 0, self._cleaned)
+        bands[:, 0], self._split = scipy.signal.lfilter(*self._splitting, rest, 0, self._split)
         bands[:, 1] = rest - bands[:, 0]
         squares = bands * bands
-        power, self._power = lfilter(*self._averaging, squares, 0, self._power)
+        power, self._power = scipy.signal.lfilter(*self._averaging, squares, 0, self._power)
         variance = np.where(active, variance, 1)
         allowed = _SHARES * variance[..., None, :]
         bands *= allowed / np.maximum(np.maximum(power, _RISE * squares), allowed)

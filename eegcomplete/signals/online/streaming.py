@@ -93,7 +93,9 @@ class StreamFill:
         )
         self._faults, self._focal = "all" in detect, focal
         self._detect = {*causes.IN_SAMPLES} if self._faults else {*detect}
-        self._holds, self._correction = Holds(n_channels, sfreq), Correction(n_channels, sfreq)
+        self._holds = Holds(n_channels, sfreq)
+        if self._faults:
+            self._correction = Correction(n_channels, sfreq)
         self._monitor = Monitor(electrodes, focal=focal, always=self._faults)
         self._renewal = None if cap else Renewal(electrodes, settings, focal=focal)
         self._longest, self._brief = settings.max_gap * sfreq + 1e-6, BRIEF * sfreq
@@ -223,7 +225,8 @@ class StreamFill:
         if self._faults and (outliers or self._correction.busy):
             filled, variance, kept = self._correct(samples, lost, filled, found, values, variance)
         if outliers and np.count_nonzero(lost):
-            self._link(values, lost & found.outlier & ~self._correction.active, lost)
+            stays = found.outlier & ~self._correction.active if self._faults else found.outlier
+            self._link(values, lost & stays, lost)
         error = np.where(filled, np.sqrt(variance) / self.filter.rms, 0)
         if (gap := self._long_gap(hidden)) is not None:
             kept = filled & gap if kept is None else kept | filled & gap
