@@ -62,7 +62,9 @@ print(log)
 
 faults = eegcomplete.find_faults(raw)
 table = pd.DataFrame(faults.table)
-highest = table.nlargest(8, "score")[["channel", "onset", "duration", "kind", "score", "probability"]]
+highest = table.nlargest(8, "score")[
+    ["channel", "onset", "duration", "kind", "score", "probability"]
+]
 print(faults, highest.round(2).to_string(index=False), sep="\n")
 fig = viz.plot_faults(faults, raw)
 

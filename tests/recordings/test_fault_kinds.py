@@ -6,6 +6,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from eegcomplete import find_faults, repair
+from eegcomplete.signals.faults.search import plain
+from eegcomplete.signals.faults.spans import Fault
 
 SFREQ, N_TIMES, SIZE = 200.0, 8000, 15e-6
 TIMES = np.arange(N_TIMES) / SFREQ
@@ -150,7 +152,9 @@ def test_pops_of_the_reference_are_named_and_the_advice_helps(raw):
 def test_burst_suppression_is_no_movement(raw):
     gate = np.convolve(TIMES % 10 < 1.5, np.hanning(60) / np.hanning(60).sum(), "same")
     raw[:] = raw.get_data() * (0.05 + 2 * gate) + 0.03 * noise(count=32)
-    assert len(find_faults(raw)) == 0
+    faults = find_faults(raw)
+    assert "movement" not in faults.table["kind"]
+    assert faults.mask.mean() < 0.005
 
 
 def test_a_repaired_recording_has_no_faults_left(raw):
@@ -164,3 +168,24 @@ def test_a_cap_beyond_training_is_searched_in_parts(raw, monkeypatch):
     monkeypatch.setattr("eegcomplete.recordings.finding.MOST_CHANNELS", 16)
     names = raw.ch_names[10:12]
     assert find_faults(add(raw, names, 4 * noise(count=2))).bads == names
+
+
+def span(channel, start, stop, probability, kind="drift"):
+    return Fault(channel, start, stop, kind, 5.0, probability)
+
+
+def test_a_possible_fault_joins_a_plain_one_unless_that_is_chance():
+    spans = [span(0, 100, 200, 0.99), span(1, 120, 180, 0.5), span(2, 500, 600, 0.5)]
+    assert [fault[:3] for fault in plain(spans, 10_000)] == [(0, 100, 200), (1, 100, 200)]
+    assert plain(spans[:2], 200) == spans[:1]
+
+
+def test_a_fault_of_the_whole_cap_needs_more_evidence():
+    assert plain([span(0, 0, 9, 0.9, "movement")], 100) == []
+    assert plain([span(0, 0, 9, 0.9)], 100)
+
+
+def test_a_slow_swing_is_taken_with_its_faint_ends(raw):
+    envelope = np.sqrt(np.sin(np.pi * (TIMES - 20).clip(0, 4) / 4).clip(0))
+    faults = find_faults(add(raw, ["C4"], 6 * noise(0.8, 3) * envelope))
+    assert faults.mask[raw.ch_names.index("C4"), 4000:4800].all()

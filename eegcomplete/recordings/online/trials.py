@@ -144,7 +144,8 @@ class TrialModel:
             faulty = [row for rows in self.faulty.values() for row in rows]
             for rows, judge in self.judges:
                 skip = np.isin(rows[judge.rows], faulty)
-                spans = by_kind(plain(find_spans(judge, found.track_of(samples, rows), skip)))
+                track = found.track_of(samples, rows)
+                spans = by_kind(plain(find_spans(judge, track, skip), track.n_times))
                 # Nothing could stand in for what is in all channels.
                 for name in spans.keys() - {causes.MOVEMENT, causes.REFERENCE}:
                     found.add(name, spans[name].put(rows))

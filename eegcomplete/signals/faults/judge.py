@@ -33,6 +33,8 @@ class Judge:
         The log odds that a channel is faulty throughout, and the logits of that fault's kind.
     seconds : float
         The length of the sample.
+    focal : bool
+        As in `of`.
     """
 
     rows: np.ndarray
@@ -41,6 +43,7 @@ class Judge:
     response: np.ndarray | None
     lasting: np.ndarray
     seconds: float
+    focal: bool
 
     @classmethod
     def of(cls, track: Track, seconds: float, *, focal: bool) -> tuple[Judge, Evidence] | None:
@@ -60,9 +63,8 @@ class Judge:
         norms, evidence = Norms.learn(bands, track.positions)
         profile = profile_of(norms, evidence, track.positions, focal=focal)
         lasting = network.judge_channels(network.weights(), *profile)
-        return cls(
-            rows, norms, profile, response, lasting, block.lengths.sum() / track.sfreq
-        ), evidence
+        seconds = block.lengths.sum() / track.sfreq
+        return cls(rows, norms, profile, response, lasting, seconds, focal), evidence
 
     def windows(self, evidence: Evidence) -> np.ndarray:
         """Return the same as `lasting` for faults that begin or end, with windows first."""

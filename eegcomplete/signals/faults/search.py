@@ -14,11 +14,13 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import expit
+from scipy.special import expit, logit
 
+from ..runs import Runs
 from ..statistics import diagonals
 from ..threads import own_threads
 from ..track import Track
@@ -26,11 +28,14 @@ from . import excerpt
 from .bands import EEG, SIZES
 from .judge import Judge
 from .network import KINDS
-from .spans import POSSIBLE, Fault, find_spans, window_odds
+from .spans import IN_ALL, POSSIBLE, Fault, by_kind, find_spans, window_odds
 
 _SECONDS, _GLANCE = 120.0, 30.0  # that the norms are learned from, for a search and for suspects
-_LIKELY = 0.75  # the probability from which a channel is faulty throughout
+_LIKELY = 0.9  # the probability from which a channel is faulty throughout
 _PLAIN = 0.8  # that which some window of a span must reach; among thousands, some come near
+_COSTLY = 0.95  # the same for a fault of the whole cap, which costs a trial and is not repaired
+_TOGETHER = 0.3  # the share of two faults' time that they must have in common to be one event
+_RELATED = 0.2  # the correlation with some other channel, below which one holds no scalp EEG
 _OFTEN = 0.02  # the share of a channel's time in possible faults, from which it is a suspect
 _MOST = 0.6  # the share of faulty channels beyond which there is no sound cap to judge them by
 _UNLIKE = 2.5  # times a channel's excess power in the next run, from which it is in another state
@@ -116,12 +121,14 @@ def inspect(track: Track, *, focal: bool, verdict: Mapping[int, ChannelOdds]) ->
                 judge.lasting[index] = verdict[row].outputs
         probability = expit(judge.lasting[:, 0])
         doubtful, lasting = judge.rows[probability > POSSIBLE], lasting_faults(judge, track.n_times)
+        if not focal and _unrelated(judge):
+            return Inspection(suspects=judge.rows.tolist(), no_eeg=True)
         if len(lasting) > _MOST * len(judge.rows):
             return Inspection(suspects=doubtful.tolist(), no_eeg=True)
         spans = find_spans(judge, track, probability > _LIKELY)
-    time = np.zeros(track.n_channels)
-    for span in spans:
-        time[span.channel] += (span.stop - span.start) * (span.probability <= _PLAIN)
+    sure = plain(spans, track.n_times)
+    possible = Runs.union(*(runs for kind, runs in by_kind(spans).items() if kind not in IN_ALL))
+    time = (possible - Runs.union(*by_kind(sure).values())).count(track.n_channels)
     suspects = np.union1d(doubtful, np.flatnonzero(time > _OFTEN * track.n_times))
     sound = probability <= _LIKELY
     norms = judge.norms
@@ -130,7 +137,7 @@ def inspect(track: Track, *, focal: bool, verdict: Mapping[int, ChannelOdds]) ->
     ]
     common, total = covariance.mean(), diagonals(covariance).mean()
     return Inspection(
-        lasting + plain(spans),
+        lasting + sure,
         np.setdiff1d(suspects, [fault.channel for fault in lasting]).tolist(),
         examined=1.0,
         bridged=[tuple(pair) for pair in judge.rows[sound][_bridged(covariance)].tolist()],
@@ -149,7 +156,8 @@ def glance(track: Track, *, focal: bool) -> Inspection:
         probability, _, in_all = window_odds(judge, evidence, doubtful)
     suspects = doubtful | (np.mean((probability > _PLAIN) & ~in_all[:, None], axis=0) > _OFTEN)
     lasting = lasting_faults(judge, track.n_times)
-    no_eeg = len(lasting) > _MOST * len(judge.rows)
+    unrelated = not focal and _unrelated(judge)
+    no_eeg, suspects = unrelated or len(lasting) > _MOST * len(judge.rows), suspects | unrelated
     examined = judge.seconds * track.sfreq / excerpt.stretches(track).length.sum()
     return Inspection(
         [] if no_eeg else lasting, judge.rows[suspects].tolist(), examined, no_eeg, judge=judge
@@ -168,9 +176,37 @@ def lasting_faults(judge: Judge, n_times: int) -> list[Fault]:
     ]
 
 
-def plain(spans: list[Fault]) -> list[Fault]:
-    """Return the spans that are likely enough to be repaired."""
-    return [span for span in spans if span.probability > _PLAIN]
+def plain(spans: list[Fault], n_times: int) -> list[Fault]:
+    """Return the spans that are likely enough to be repaired.
+
+    Leads that are tugged fail together. So if a possible fault shares its time with a plain one,
+    its odds are divided by the chance of that: the share of the ``n_times`` that plain ones take.
+    It then lasts as long as that one.
+    """
+    in_all = np.array([span.kind in IN_ALL for span in spans], bool)
+    probability = np.array([span.probability for span in spans])
+    sure = probability > np.where(in_all, _COSTLY, _PLAIN)
+    start, stop = np.array([span[1:3] for span in spans], int).reshape(-1, 2).T
+    found = list(compress(spans, sure))
+    if times := Runs.of(0, start[sure & ~in_all], stop[sure & ~in_all]):
+        run = times.locate(0, (start + stop) // 2)
+        first, last = np.minimum(start, times.start[run]), np.maximum(stop, times.stop[run])
+        both = np.minimum(stop, times.stop[run]) - np.maximum(start, times.start[run])
+        raised = expit(logit(probability) - np.log(times.length.sum() / n_times))
+        joined = ~sure & ~in_all & (both > _TOGETHER * (last - first)) & (raised > _PLAIN)
+        found += [
+            spans[i]._replace(start=int(first[i]), stop=int(last[i]), probability=float(raised[i]))
+            for i in np.flatnonzero(joined)
+        ]
+    return found
+
+
+def _unrelated(judge: Judge) -> bool:
+    """Tell whether most channels are like no other, which on a scalp they always are."""
+    covariance = judge.norms.covariance[EEG].mean(0)
+    scale = np.sqrt(diagonals(covariance)).clip(1e-30)
+    alike = np.abs(covariance / np.outer(scale, scale) - np.eye(len(scale)))
+    return bool(np.quantile(alike.max(1), 0.75) < _RELATED)
 
 
 def _bridged(covariance: np.ndarray) -> np.ndarray:

@@ -21,8 +21,12 @@ from .network import KINDS
 
 POSSIBLE = 0.3  # the probability from which a window belongs to a span
 _LULL = 0.25  # of the shorter of two spans: a lull that is shorter than that joins them
+_AT_ONCE = 0.003  # seconds in which a pop rises
+_FADE = 0.45  # seconds on each side in which a slow swing is too small to be seen
+_OWN = 0.9  # the probability that a span needs by itself, across a break from one that has it
 _LOOSE = 10.0  # seconds from which a burst is a loose electrode
-_IN_ALL = np.isin(KINDS, (causes.MOVEMENT, causes.REFERENCE))  # the kinds of the whole cap
+IN_ALL = causes.MOVEMENT, causes.REFERENCE  # the kinds of the whole cap
+_IN_ALL = np.isin(KINDS, IN_ALL)
 
 
 class Fault(NamedTuple):
@@ -60,7 +64,7 @@ class _Parts(NamedTuple):
 
 def find_spans(judge: Judge, track: Track, skip: np.ndarray) -> list[Fault]:
     """Return every span that may be faulty, but for the judge's channels that ``skip`` masks."""
-    track = track.take(judge.rows)
+    whole, track = track, track.take(judge.rows)
     found = each(lambda block: _in_block(judge, track, block, skip), excerpt.blocks(track))
     if not found:
         return []
@@ -93,7 +97,17 @@ def find_spans(judge: Judge, track: Track, skip: np.ndarray) -> list[Fault]:
             *(c.tolist() for c in columns), names, strict=True
         ):
             faults.append(Fault(row, first, last, name, score, probability))
+    if judge.focal:
+        return [fault for fault in faults if fault.kind == causes.MAINS or _jumps(fault, whole)]
     return faults
+
+
+def _jumps(span: Fault, track: Track) -> bool:
+    """Tell whether a span covers half of its range at once, as no discharge in the brain does."""
+    lag, row = max(track.samples(_AT_ONCE), 1), np.array([span.channel])
+    values = track.read(max(span.start - 2 * lag, 0), span.stop, row)[0]
+    values = values[np.isfinite(values)]
+    return len(values) > lag and 2 * np.abs(values[lag:] - values[:-lag]).max() > np.ptp(values)
 
 
 def window_odds(
@@ -135,17 +149,24 @@ def _in_block(judge: Judge, track: Track, block: Block, skip: np.ndarray) -> _Pa
 
     start, stop = bands.start[first], bands.stop[last - 1]
     # A step is replaced by a ramp, which needs room on both sides.
-    sharp = ~in_all[first] & (sums[:, 2:].argmax(1) != KINDS.index(causes.STEP))
+    kind = np.array(KINDS)[sums[:, 2:].argmax(1)]
+    sharp = ~in_all[first] & (kind != causes.STEP)
     hidden = flagged | (bands.lost > 0.5) | skip
     start[sharp], stop[sharp] = _edges(
         judge, data, block, bands, spans.select(sharp), hidden, track.sfreq
     )
     stretch = block.offsets.searchsorted(start, "right") - 1
-    origin, low, high, _ = block.spans[stretch].T
-    start, stop = (
-        np.clip(end + origin - block.offsets[stretch], low, high) for end in (start, stop)
+    origin, low, high, end = block.spans[stretch].T
+    fade = round(_FADE * track.sfreq) * (kind == causes.DRIFT)
+    start, stop = start - fade, stop + fade
+    start, stop = (np.clip(at + origin - block.offsets[stretch], low, high) for at in (start, stop))
+    # The network sees unrelated stretches as one, so a fault shows a little in the next one.
+    before, after = (probability[at.clip(0, len(probability) - 1), row] for at in (first - 1, last))
+    spill = (start == origin) & (before > _OWN) | (stop == end) & (after > _OWN)
+    spill &= peak < _OWN
+    return _Parts(
+        *(part[(start < stop) & ~spill] for part in (row, start, stop, in_all[first], peak, sums))
     )
-    return _Parts(*(part[start < stop] for part in (row, start, stop, in_all[first], peak, sums)))
 
 
 def _edges(
