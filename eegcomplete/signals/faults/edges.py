@@ -6,7 +6,7 @@ import numpy as np
 
 from ..model.gaussian import by_count
 
-_REACH = 0.45  # seconds on each side of a window's border in which the change is looked for
+_REACH = 0.6  # seconds on each side of a window's border in which the change is looked for
 _CORNER = 4.0  # Hz; a residual's spectrum falls above about this, and is flattened first
 _AT_ONCE = 0.04  # seconds within which a sudden fault is as large as it gets
 _SUDDEN = 5.0  # times the power before it

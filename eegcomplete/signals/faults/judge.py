@@ -6,15 +6,20 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from .. import causes
 from ..track import Track
 from . import excerpt, network
-from .bands import SIZES, Bands
+from .bands import EEG, SIZES, Bands
 from .evidence import Evidence, Norms
 from .profile import Profile, profile_of
 
 FEWEST_CHANNELS = 3  # among two, neither can be blamed
 MOST_CHANNELS = 272  # about the densest cap in training
 FEWEST_SECONDS = 3.0  # that a channel was measured for, in the sample
+# Noise dominates a channel if its residual has this share of the median channel's whole variance,
+# and this many times the median residual's, both in all and in the gamma band.
+_DOMINANT, _APART = 0.7, 10.0
+_AT_LIMIT, _STEEPNESS = 2.2, 4.0  # the log odds there, and what an e-fold larger residual adds
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,6 +68,8 @@ class Judge:
         norms, evidence = Norms.learn(bands, track.positions)
         profile = profile_of(norms, evidence, track.positions, focal=focal)
         lasting = network.judge_channels(network.weights(), *profile)
+        if not focal:
+            _raise_where_noise_dominates(lasting, norms)
         seconds = block.lengths.sum() / track.sfreq
         return cls(rows, norms, profile, response, lasting, seconds, focal), evidence
 
@@ -84,3 +91,23 @@ class Judge:
         residual, misfit = usual.residual[:, 1:] @ unit[1:count], usual.misfit.sum(1)
         above = (usual.own[:, count:-1] - 1).clip(0) @ unit[count:-1]
         return np.maximum((residual + above) / np.median(residual), misfit / np.median(misfit))
+
+
+def _raise_where_noise_dominates(lasting: np.ndarray, norms: Norms) -> None:
+    """Give a floor to the odds of channels with about as much noise as the others have EEG.
+
+    The network cannot be trusted with these: its training recordings hold some, and no label says
+    so. No rhythm of the brain is that large under one electrode and reaches into the gamma band.
+    """
+    unit, count = norms.unit[: len(SIZES)][EEG], len(SIZES)
+    residual, own = norms.usual.residual[:, EEG], norms.usual.own[:, :count][:, EEG]
+    total, gamma = residual @ unit, residual[:, -1]
+    margins = [
+        total / np.median(own @ unit) / _DOMINANT,
+        total / np.median(total) / _APART,
+        gamma / np.median(gamma) / _APART,
+    ]
+    floor = _AT_LIMIT + _STEEPNESS * np.log(np.min(margins, axis=0))
+    raised = floor > lasting[:, 0].clip(_AT_LIMIT)
+    lasting[raised, 0] = floor[raised]
+    lasting[raised, 1:] = 10 * (np.array(network.KINDS) == causes.NOISY)
