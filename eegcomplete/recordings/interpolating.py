@@ -109,7 +109,7 @@ def interpolate_bads(
             if model:
                 modelled = {*model.parts, *(["eeg"] if model.study else [])}
                 model = model if modelled & {*channels.group(info, rows)} else None
-            log = _rebuild(Samples(inst), rows, settings, model, suspects=False)
+            log = _rebuild(Samples(inst), rows, settings, model, logged=False)
             notes += [*log.notes, *verdict.extent(info, log)]
             for projector, old in zip(info["projs"], projectors, strict=True):
                 projector.update({} if reset_bads else old)
@@ -192,7 +192,7 @@ def interpolate_to(
         rows = mne.pick_types(wide.info, eeg=True, exclude=())
         # A bad channel that is not returned needs no fill.
         rows = rows[(rows < kept) | ~np.isin(np.array(wide.ch_names)[rows], wide.info["bads"])]
-        log = _rebuild(Samples(wide), rows, settings, model, suspects=True)
+        log = _rebuild(Samples(wide), rows, settings, model, logged=True)
         wide.drop_channels(wide.ch_names[kept:])
         _place(wide, montage, cap)
     log = _first(log, Layout.of(wide))
@@ -201,7 +201,7 @@ def interpolate_to(
 
 
 def _rebuild(
-    samples: Samples, rows: np.ndarray, settings: Settings, model: Model | None, *, suspects: bool
+    samples: Samples, rows: np.ndarray, settings: Settings, model: Model | None, *, logged: bool
 ) -> RepairLog:
     """Rebuild the bad channels among ``rows``. Other damage stays, and is not learned from."""
     search = Search(picks=rows)
@@ -217,7 +217,7 @@ def _rebuild(
         )
     found.causes = {BAD_CHANNEL: dead} if dead else {}
     found.missing, found.suspect = dead, found.suspect | other
-    return run(samples, found, search, settings, model, suspects=suspects)
+    return run(samples, found, search, settings, model, logged=logged)
 
 
 def _families(info: mne.Info) -> np.ndarray:

@@ -181,9 +181,12 @@ def run(
     model: Model | None,
     rank: Any = "auto",
     *,
-    suspects: bool = True,
+    logged: bool = True,
 ) -> RepairLog:
-    """Repair the damage that was found, in place; and look for ``suspects`` meanwhile."""
+    """Repair the damage that was found, in place.
+
+    Unless the caller hands on the log, ``logged`` is false: no n-rank or suspect is looked for.
+    """
     ranks = {kind: options.checked_rank(rank, settings.method, kind) for kind in found.groups}
     withheld = withheld_references(samples, found)
     priors = priors_of(model, samples, found, withheld)
@@ -194,11 +197,11 @@ def run(
         repairs = {}
         for kind, track in tracks.items():
             with progress(f"Repairing {kind}") as report:
-                own = replace(settings, rank=ranks[kind])
+                own = replace(settings, rank=ranks[kind] if logged else None)
                 repairs[kind] = pipeline.plan_repair(track, own, priors[kind], report)
         return repairs
 
-    if suspects and found.faults is None:
+    if logged and found.faults is None:
         repairs = both(planned, lambda: name_suspects(found, samples))[0]
     else:
         repairs = planned()

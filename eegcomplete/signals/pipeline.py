@@ -44,6 +44,7 @@ _SECONDS = 240.0  # the most that a repair learns from; a model for later use ta
 _PER_64 = 120.0  # seconds that are learned from in any case, for each 64 channels
 _CHEAP = 1 << 20  # values, likewise
 _GLANCE = 30.0  # seconds that show the rank, where nothing is to be filled
+_FOR_SUMS = 20.0  # seconds that are learned from in any case, for dead channels alone
 _AMPLE = 60.0  # seconds; a shorter recording also learns from another run's model
 _RIDGE = 0.01  # of a channel's variance, which keeps a null space from making a fill look exact
 
@@ -276,7 +277,7 @@ def _constrained(fill: Fill, track: Track) -> Fill:
 def _worth_learning(track: Track) -> float:
     """Return the seconds beyond which learning costs more than filling, to gain 1% in error."""
     if not track.missing:  # a fixed sum has few weights, however many channels there are
-        return max(_GLANCE, 4 * _CHEAP / max(track.n_channels, 1) / track.sfreq)
+        return max(_FOR_SUMS, 3 * _CHEAP / max(track.n_channels, 1) / track.sfreq)
     ample = _PER_64 * max(track.n_channels / 64, 1)
     return max(ample, max(track.n_times / 3, _CHEAP / max(track.n_channels, 1)) / track.sfreq)
 

@@ -205,7 +205,7 @@ def test_each_dead_channel_keeps_its_nearest_donors(make_raw, monkeypatch):
     raw = without(make_raw(20, 64), "C3")
     filled = repair(raw)[0].get_data("C3")[0]
     weights = np.linalg.lstsq(raw.get_data().T, filled, rcond=None)[0]
-    assert np.count_nonzero(np.abs(weights) > 1e-6) == 10
+    assert np.count_nonzero(np.abs(weights) > 1e-6) == 8
 
 
 def test_a_dense_cap_rebuilds_from_the_nearest_channels(make_raw, monkeypatch):

@@ -1,5 +1,7 @@
 """Epochs keep their trials, their order and all that hangs on them."""
 
+import warnings
+
 import mne
 import numpy as np
 import pytest
@@ -101,8 +103,10 @@ def test_epochs_from_a_file(epochs, tmp_path):
 
 
 def test_no_epochs_at_all(epochs):
+    with warnings.catch_warnings(action="ignore"):  # newer MNE warns of this itself
+        epochs.drop(range(20))
     with pytest.raises(ValueError, match="no epochs left"):
-        repair(epochs.drop(range(20)))
+        repair(epochs)
 
 
 def test_components_that_ica_removed_make_lost_epochs_nearly_exact():

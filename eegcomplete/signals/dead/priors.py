@@ -31,8 +31,8 @@ Note = tuple[str, np.ndarray]  # a sentence with "{}", and the channels to name 
 
 _FEWEST = 3  # donors that lead fields or a study need
 # A fit to lead fields costs the cube of its donors, and on a dense cap far ones add nothing.
-_MOST_ON_SCALP, _MOST = 128, 320  # donors in all; the skull makes the scalp's fields smoother
-_NEAREST = 10  # donors for each target, even if that makes more in all
+_MOST_ON_SCALP, _MOST = 96, 320  # donors in all; the skull makes the scalp's fields smoother
+_NEAREST = 8  # donors for each target, even if that makes more in all
 # The model is fitted to the very channels by which it judges itself, so its residual variance is
 # multiplied: by more at the rim of a cap, where eyes and muscles add what no neighbour shows.
 _OPTIMISM, _AT_THE_RIM = 1.4, 2.0

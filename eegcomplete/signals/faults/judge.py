@@ -19,6 +19,7 @@ FEWEST_SECONDS = 3.0  # that a channel was measured for, in the sample
 # Noise dominates a channel if its residual has this share of the median channel's whole variance,
 # and this many times the median residual's, both in all and in the gamma band.
 _DOMINANT, _APART = 0.7, 10.0
+_REFERENCED = 1.6  # times what it does not share, which that variance is taken to be at the least
 _AT_LIMIT, _STEEPNESS = 2.2, 4.0  # the log odds there, and what an e-fold larger residual adds
 
 
@@ -103,7 +104,7 @@ def _raise_where_noise_dominates(lasting: np.ndarray, norms: Norms) -> None:
     residual, own = norms.usual.residual[:, EEG], norms.usual.own[:, :count][:, EEG]
     total, gamma = residual @ unit, residual[:, -1]
     margins = [
-        total / np.median(own @ unit) / _DOMINANT,
+        total / max(np.median(own @ unit), _REFERENCED * unit.sum()) / _DOMINANT,
         total / np.median(total) / _APART,
         gamma / np.median(gamma) / _APART,
     ]
