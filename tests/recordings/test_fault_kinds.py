@@ -6,6 +6,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from eegcomplete import find_faults, repair
+from eegcomplete.signals.faults import network
 from eegcomplete.signals.faults.search import plain
 from eegcomplete.signals.faults.spans import Fault
 
@@ -189,3 +190,11 @@ def test_a_slow_swing_is_taken_with_its_faint_ends(raw):
     envelope = np.sqrt(np.sin(np.pi * (TIMES - 20).clip(0, 4) / 4).clip(0))
     faults = find_faults(add(raw, ["C4"], 6 * noise(0.8, 3) * envelope))
     assert faults.mask[raw.ch_names.index("C4"), 4000:4800].all()
+
+
+def test_noise_that_dominates_a_channel_needs_no_network(raw, monkeypatch):
+    judge_channels = network.judge_channels
+    monkeypatch.setattr(network, "judge_channels", lambda *given: judge_channels(*given) - 100)
+    assert find_faults(add(raw, ["T7"], 2 * noise())).bads == ["T7"]
+    raw["T7"] = raw.get_data("C3") + 3 * noise(8, 12)
+    assert find_faults(raw).bads == []

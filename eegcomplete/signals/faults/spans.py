@@ -23,7 +23,8 @@ POSSIBLE = 0.3  # the probability from which a window belongs to a span
 _LULL = 0.25  # of the shorter of two spans: a lull that is shorter than that joins them
 _AT_ONCE = 0.003  # seconds in which a pop rises
 _FADE = 0.45  # seconds on each side in which a slow swing is too small to be seen
-_OWN = 6.0  # the excess power that a span needs by itself, across a break from another one
+# What a span needs by itself, across a break from another one: excess power, and a probability.
+_OWN_EXCESS, _OWN_PEAK = 6.0, 0.9
 _LOOSE = 10.0  # seconds from which a burst is a loose electrode
 IN_ALL = causes.MOVEMENT, causes.REFERENCE  # the kinds of the whole cap
 _IN_ALL = np.isin(KINDS, IN_ALL)
@@ -161,11 +162,12 @@ def _in_block(judge: Judge, track: Track, block: Block, skip: np.ndarray) -> _Pa
     start, stop = start - fade, stop + fade
     start, stop = (np.clip(at + origin - block.offsets[stretch], low, high) for at in (start, stop))
     # The network sees unrelated stretches as one, so a fault shows a little in the next one.
-    before, after = (probability[at.clip(0, len(probability) - 1), row] for at in (first - 1, last))
-    needed = np.where((start == origin) & (stop == end), peak, POSSIBLE)
-    spill = (start == origin) & (before > needed) & (first > 0)
-    spill |= (stop == end) & (after > needed) & (last < len(probability))
-    spill &= sums[:, 1] < _OWN * sums[:, 0]
+    padded = np.pad(probability, [(1, 1), (0, 0)])
+    across = np.maximum(
+        padded[first, row] * (start == origin), padded[last + 1, row] * (stop == end)
+    )
+    faint = (sums[:, 1] < _OWN_EXCESS * sums[:, 0]) & (stop - start < end - origin)
+    spill = (across > POSSIBLE) & faint | (across > _OWN_PEAK) & (peak < _OWN_PEAK)
     return _Parts(
         *(part[(start < stop) & ~spill] for part in (row, start, stop, in_all[first], peak, sums))
     )
