@@ -52,7 +52,7 @@ def by_autoreject(raw):
     finder = AutoReject([len(raw.ch_names) // 4], [1.0], cv=3, random_state=0, verbose=False)
     log = finder.fit(epochs).get_reject_log(epochs)
     log.bad_epochs[:] = False
-    return mne.io.RawArray(np.hstack(finder.transform(epochs, log).get_data()), raw.info)
+    return mne.io.RawArray(np.hstack(finder.transform(epochs, reject_log=log).get_data()), raw.info)
 
 
 TOOLS = {

@@ -8,10 +8,10 @@ from .recordings.folding import from_tensor as from_tensor
 from .recordings.folding import to_tensor as to_tensor
 from .recordings.gaps import insert_gaps as insert_gaps
 from .recordings.interpolating import interpolate_bads as interpolate_bads
-from .recordings.interpolating import interpolate_to as interpolate_to
 from .recordings.joint import repair_runs as repair_runs
 from .recordings.log import RepairLog as RepairLog
 from .recordings.log import read_log as read_log
+from .recordings.mapping import interpolate_to as interpolate_to
 from .recordings.model import Model as Model
 from .recordings.model import read_model as read_model
 from .recordings.online.report import FillReport as FillReport

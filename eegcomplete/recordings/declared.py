@@ -13,6 +13,7 @@ from .channels import rows_of
 from .faults import Faults
 from .layout import Layout, Recording
 from .marks import Mark, Role, covered, epoch_onsets, place, read_marks
+from .trials import checked_events
 
 
 def given(inst: Recording, layout: Layout, missing: Any) -> dict[str, Runs]:
@@ -104,13 +105,7 @@ def _around_epoch_events(
 
 
 def _samples(events: Any) -> np.ndarray:
-    events = np.asarray(events)
-    if events.ndim != 2 or events.shape[1] != 3 or events.dtype.kind not in "iu":
-        raise ValueError(
-            "An event-locked gap needs events, an integer array of shape (n_events, 3) as from "
-            f"mne.find_events; got shape {events.shape} and type {events.dtype}."
-        )
-    return events[:, 0].astype(np.int64)
+    return checked_events(events, "An event-locked gap needs")[:, 0].astype(np.int64)
 
 
 def _is_reject_log(missing: Any) -> bool:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
@@ -12,23 +12,20 @@ import numpy as np
 
 from ..signals import causes
 from ..signals.causes import DETECT, IN_SAMPLES, Holds
-from ..signals.faults.judge import FEWEST_CHANNELS, FEWEST_SECONDS, MOST_CHANNELS, Judge
-from ..signals.faults.search import ChannelOdds, Inspection, glance, inspect
-from ..signals.faults.spans import Fault, by_kind
+from ..signals.faults.judge import Judge
+from ..signals.faults.search import ChannelOdds
 from ..signals.runs import Runs
 from ..signals.scan.findings import Findings, detect
 from ..signals.scan.summary import Source
 from ..signals.track import Rail, Track
 from . import channels, declared
 from .faults import Faults
-from .layout import Layout, Recording
+from .inspecting import add_faults
+from .layout import Recording
 from .marks import Mark, Role, covered, distinct_share, key, read_marks
 from .samples import Samples, check_recording, loaded
-from .sensors import sensors_of, shared_electrodes
+from .sensors import sensors_of
 from .wording import listing
-
-FOCAL = ("ecog", "seeg", "dbs", "eog", "ecg", "emg")  # types whose own events show in one channel
-_NO_BREAKS = np.empty(0, int)
 
 
 @dataclass(frozen=True, eq=False)
@@ -229,99 +226,11 @@ def survey(samples: Samples, search: Search) -> Survey:
     given_up = samples.layout.epochs(0, found.rejected)
     found.avoid |= Runs.union(covered(found.marks, Role.ARTEFACT, [0]), unexplained, given_up)
     if everything:
-        _inspect(found, samples, declared_so_far, search.verdict or {})
+        add_faults(found, samples, declared_so_far, search.verdict or {})
     # A corrupt sample in all channels makes none of them a suspect.
     shared = found.avoid | found.suspect.shared(max(len(found.rows) // 2, 2))
     found.suspects += np.unique((found.suspect - shared.on(found.rows)).channel).tolist()
     return found
-
-
-def _inspect(
-    found: Survey, samples: Samples, declared: Runs, verdict: Mapping[str, ChannelOdds]
-) -> None:
-    """Add the electrode faults that the search finds."""
-    layout, faults, bridged, common = samples.layout, [], [], []
-    for cause, runs in found.causes.items():
-        runs -= declared
-        faults += [Fault(*run, cause, np.inf) for run in zip(*runs.cut(_NO_BREAKS), strict=True)]
-    for kind, rows, track, focal in by_type(found, samples):
-        given = {i: verdict[name] for i, name in enumerate(layout.names(rows)) if name in verdict}
-        inspection = inspect(track, focal=focal, verdict=given)
-        _note(found, layout, kind, rows, inspection)
-        if inspection.judge:
-            found.judges.append((rows, inspection.judge))
-        elif not inspection.no_eeg:
-            found.notes.append(
-                f"The {kind} channels were not searched for faults: that needs {FEWEST_CHANNELS} "
-                f"of them, and {FEWEST_SECONDS:g} s of good data. Check them by eye."
-            )
-        own = [fault._replace(channel=rows[fault.channel]) for fault in inspection.faults]
-        for cause, runs in by_kind(own).items():
-            found.add(cause, runs)
-        faults += own
-        bridged += [layout.names(rows[[*pair]]) for pair in inspection.bridged]
-        if inspection.bad_reference:
-            common.append(kind)
-        faulty = Runs.union(*by_kind(own).values())
-        faulty -= faulty.shared(len(rows)).on(rows)
-        for electrode, its in shared_electrodes(samples.inst.info, rows, faulty).items():
-            found.notes.append(
-                f"The electrode {electrode} is faulty: {listing(layout.names(its))} have faults "
-                "at the same times."
-            )
-    found.faults = Faults.of(
-        layout,
-        found.rows,
-        faults,
-        bridged=tuple(bridged),
-        bad_reference=bool(common),
-        suspects=layout.names(sorted(found.suspects)),
-    )
-    if bridged:
-        found.notes.append(
-            f"Bridged electrodes: {listing(map(' with '.join, bridged))}. Each pair holds one "
-            'signal, and was left as it is. To rebuild one of a pair, add it to info["bads"].'
-        )
-    if common:
-        found.notes.append(
-            f"Bad reference: all {listing(common)} channels share a signal far larger than their "
-            "own, which no repair removes. Choose another reference, such as the average."
-        )
-
-
-def name_suspects(found: Survey, samples: Samples) -> list[Fault]:
-    """Add the suspects that a sample shows. Return the channels that are faulty throughout."""
-    faults = []
-    for kind, rows, track, focal in by_type(found, samples):
-        inspection = glance(track, focal=focal)
-        _note(found, samples.layout, kind, rows, inspection)
-        faults += [fault._replace(channel=rows[fault.channel]) for fault in inspection.faults]
-    return faults
-
-
-def by_type(found: Survey, samples: Samples) -> Iterator[tuple[str, np.ndarray, Track, bool]]:
-    """Yield each type that is searched by itself: its name, rows and track, and if it is focal.
-
-    A denser cap than the search was trained on comes in interleaved parts.
-    """
-    types = np.array(samples.layout.ch_types)[found.rows]
-    for kind in dict.fromkeys(types.tolist()):
-        own = found.rows[types == kind]
-        parts = -(-len(own) // MOST_CHANNELS)
-        for rows in (own[first::parts] for first in range(parts)):
-            yield kind, rows, found.track_of(samples, rows), kind in FOCAL
-
-
-def _note(found: Survey, layout: Layout, kind: str, rows: np.ndarray, seen: Inspection) -> None:
-    """Record the suspects of some channels, and how far those could be examined."""
-    found.suspects += rows[seen.suspects].tolist()
-    found.examined = min(found.examined, seen.examined)
-    if seen.no_eeg:
-        found.notes.append(
-            f"Most {kind} channels look faulty ({listing(layout.names(rows[seen.suspects]))}), so "
-            "there are no sound ones to judge or repair them by. Check that the electrodes, the "
-            "reference and the ground were connected."
-        )
 
 
 def _declared(samples: Samples, search: Search) -> Survey:

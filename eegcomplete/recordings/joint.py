@@ -17,7 +17,8 @@ from ..signals.faults.search import ChannelOdds, channel_odds, pooled
 from ..signals.runs import Runs
 from . import options
 from .faults import Faults
-from .finding import DETECT, Search, Survey, by_type, opened, survey
+from .finding import DETECT, Search, Survey, opened, survey
+from .inspecting import by_type
 from .layout import Recording
 from .log import RepairLog
 from .model import Model, priors_of

@@ -22,7 +22,8 @@ from ..signals.threads import both
 from . import channels, options, verdict, wording
 from .baseline import true_baseline
 from .faults import Faults
-from .finding import DETECT, Search, Survey, name_suspects, opened, require_signal, survey
+from .finding import DETECT, Search, Survey, opened, require_signal, survey
+from .inspecting import name_suspects
 from .layout import Recording
 from .log import Fit, RepairLog
 from .model import Model, priors_of

@@ -16,7 +16,8 @@ from ..signals.runs import Runs
 from ..signals.settings import Settings
 from ..signals.track import Track
 from . import options
-from .finding import DETECT, Search, Survey, name_suspects, opened, require_signal, survey
+from .finding import DETECT, Search, Survey, opened, require_signal, survey
+from .inspecting import name_suspects
 from .layout import Recording
 from .model import Model, TypeModel
 from .progress import log_level

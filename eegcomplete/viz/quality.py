@@ -168,7 +168,7 @@ class Quality:
         places, entries = np.arange(len(members)), dict[str, Artist]()
         floor = _FLOOR * np.fmax(median(self.measures["After"].sizes[:, members].ravel()), _FLOOR)
         repaired = self.log._filled.count(layout.n_channels)[self.rows[members]] > 0
-        layers = [("Before", "Before the repair", FAINT, repaired, -0.3)] * bool(repaired.any())
+        layers = [("Before", "Before the repair", FAINT, repaired, -0.3)]
         layers += [("After", name, colour, states == name, 0) for name, colour in _STATES.items()]
         for stage, label, colour, some, shift in layers:
             if some.any():

@@ -52,7 +52,7 @@ def plot_validation(result: Validation, *, fig: Figure | None = None, show: bool
             _draw_bias(right, scores)
         left.set_xlabel("Error (over the channel's RMS, 1 to 40 Hz)")
         entries: dict[str, Artist] = {
-            score.method: Line2D([], [], color=_COLOURS[score.method], marker=".")
+            score.estimator: Line2D([], [], color=_COLOURS[score.method], marker=".")
             for score in result.scores
         }
         entries["Median of channels"] = Line2D([], [], color=MEASURED, marker="|", ms=10, ls="")
@@ -71,7 +71,7 @@ def _draw_errors(axes: Axes, scores: list[Score]) -> None:
             where = errors[some].clip(max=top), height[some]
             axes.plot(*where, marker, color=_COLOURS[score.method], ms=4, mew=0, alpha=0.8)
         axes.vlines(min(score.error, top), row - 0.35, row + 0.35, MEASURED, lw=1.2, zorder=1)
-    axes.set_yticks(range(len(scores)), [f"{s.method}  {s.error:.2f}" for s in scores])
+    axes.set_yticks(range(len(scores)), [f"{s.estimator}  {s.error:.2f}" for s in scores])
     axes.set(xlim=(0, 1.03 * top), ylim=(len(scores) - 0.5, -0.5))
 
 

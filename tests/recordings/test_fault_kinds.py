@@ -166,7 +166,7 @@ def test_a_repaired_recording_has_no_faults_left(raw):
 
 
 def test_a_cap_beyond_training_is_searched_in_parts(raw, monkeypatch):
-    monkeypatch.setattr("eegcomplete.recordings.finding.MOST_CHANNELS", 16)
+    monkeypatch.setattr("eegcomplete.recordings.inspecting.MOST_CHANNELS", 16)
     names = raw.ch_names[10:12]
     assert find_faults(add(raw, names, 4 * noise(count=2))).bads == names
 

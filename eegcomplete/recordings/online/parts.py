@@ -15,7 +15,7 @@ from ...signals.online.streaming import StreamFill, Written
 from ...signals.pipeline import FittedCap
 from ...signals.settings import Settings
 from .. import channels
-from ..finding import FOCAL
+from ..inspecting import FOCAL
 from ..model import Model
 from ..sensors import sensors_of
 from ..wording import listing
