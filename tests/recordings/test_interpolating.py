@@ -8,7 +8,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from eegcomplete import read_log, repair
-from eegcomplete.recordings.interpolating import interpolate_bads, interpolate_to
+from eegcomplete.recordings.interpolating import interpolate_bads
+from eegcomplete.recordings.mapping import interpolate_to
 
 
 @pytest.fixture(params=["Raw", "Epochs", "Evoked"])
