@@ -16,9 +16,11 @@ import zlib
 import mne
 import numpy as np
 from common import choices, heading, recording, row
-from unmarked import KNOWN, NEW
+from unmarked import BRAIN, KNOWN, NEW
 
 import eegcomplete
+from eegcomplete.datasets.head import lead_field
+from eegcomplete.recordings.channels import positions
 
 RECORDINGS = "motor1", "arithmetic", "attention"
 SECONDS = 60
@@ -63,11 +65,31 @@ TOOLS = {
 }
 
 
+def minute(name):
+    """Return a minute of a recording, high-passed, and the median channel's RMS."""
+    raw = recording(name).copy().filter(1, None)
+    data = raw.get_data(stop=round(SECONDS * raw.info["sfreq"]))
+    return mne.io.RawArray(data, raw.info), np.median(data.std(1))
+
+
+def kept(name, event, tools, seed):
+    """Return the share that each tool keeps of an event in the cortex right under C3."""
+    (raw, size), rng = minute(name), np.random.default_rng(seed)
+    outward = positions(raw.info)[raw.ch_names.index("C3")][None]
+    outward /= np.linalg.norm(outward)
+    field = lead_field(raw.info, 0.07 * outward, outward)
+    added = size * field / np.abs(field).max() * BRAIN[event](raw.times, raw.info["sfreq"], rng)
+    pair = raw, mne.io.RawArray(raw.get_data() + added, raw.info)
+    results = ([TOOLS[tool](one).get_data() for one in pair] for tool in tools)
+    return [
+        np.vdot(with_it - without, added) / np.vdot(added, added) for without, with_it in results
+    ]
+
+
 def spoiled(name, fault, seed):
     """Return a minute of a recording, and a copy with the fault."""
-    true = recording(name).copy().filter(1, None)
-    sfreq, data = true.info["sfreq"], true.get_data(stop=round(SECONDS * true.info["sfreq"]))
-    true, size = mne.io.RawArray(data.copy(), true.info), np.median(data.std(1))
+    true, size = minute(name)
+    sfreq, data = true.info["sfreq"], true.get_data()
     faulty = data / size
     (KNOWN | NEW)[fault](
         faulty, sfreq, np.random.default_rng([seed, zlib.crc32(f"{name}{fault}".encode())])
@@ -108,6 +130,12 @@ def main():
         ratios = [errors(name, fault, args.tool, args.seed) for name in args.recording]
         means = np.exp(np.log(np.clip(ratios, 0.01, None)).mean(0))
         row(fault + " (new)" if fault in NEW else fault, *(f"{mean:.2f}" for mean in means))
+    heading(
+        "Share of added brain activity that is kept, in the worst recording", "Event", *args.tool
+    )
+    for event in BRAIN:
+        shares = [kept(name, event, args.tool, args.seed) for name in args.recording]
+        row(event, *(f"{share:.0%}" for share in np.min(shares, axis=0)))
     if "eegcomplete" in args.tool:
         heading("Are the probabilities true?", "Stated", "Faults listed", "Added ones among them")
         cases = [(name, fault) for name in args.recording for fault in args.fault]

@@ -95,3 +95,23 @@ NEW = {
     "heartbeat": throughout(heartbeat),
     "sweeping tone": throughout(sweep),
 }
+
+
+def spikes(times, sfreq, rng):
+    lags = times[:, None] - np.arange(3, times[-1], 4.7)
+    return -6 * (np.exp(-((lags / 0.025) ** 2)) + 0.4 * np.exp(-(((lags - 0.2) / 0.1) ** 2))).sum(1)
+
+
+def seizure(times, sfreq, rng):
+    phase = 2 * np.pi * np.cumsum(np.interp(times, [20, 40], [7, 3])) / sfreq
+    return np.interp(times, [20, 24, 36, 40], [0, 5, 5, 0]) * (
+        np.sin(phase) + np.sin(2 * phase) / 3
+    )
+
+
+# Brain activity that must stay: its course at the electrode above its source.
+BRAIN = {
+    "spikes": spikes,
+    "seizure": seizure,
+    "mu rhythm": lambda times, sfreq, rng: 2 * noise(rng, len(times), sfreq, 9, 12),
+}
