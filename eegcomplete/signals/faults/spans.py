@@ -149,9 +149,9 @@ def _in_block(judge: Judge, track: Track, block: Block, skip: np.ndarray) -> _Pa
     )
 
     start, stop = bands.start[first], bands.stop[last - 1]
-    # A step is replaced by a ramp, which needs room on both sides.
+    # A step is replaced by a ramp, which needs room on both sides. A swing has no sudden edge.
     kind = np.array(KINDS)[sums[:, 2:].argmax(1)]
-    sharp = ~in_all[first] & (kind != causes.STEP)
+    sharp = ~in_all[first] & ~np.isin(kind, (causes.STEP, causes.DRIFT))
     hidden = flagged | (bands.lost > 0.5) | skip
     start[sharp], stop[sharp] = _edges(
         judge, data, block, bands, spans.select(sharp), hidden, track.sfreq
