@@ -322,5 +322,6 @@ class StreamFill:
             self._inlier_for = np.where(outlier, 0, self._inlier_for + 1)
             self._sound = self._sound & outlier
             self._correction.forget(self._outlier_for == 1)
-            ended = ~outlier | self._sound | (2 * np.count_nonzero(outlier) > self._n_usable)
-            self._correction.release(ended | (not self.trusted), ~outlier, self.filter.rms)
+            calm = ~outlier | self._sound
+            ended = calm | (2 * np.count_nonzero(outlier) > self._n_usable)
+            self._correction.release(ended | (not self.trusted), calm, self.filter.rms)
