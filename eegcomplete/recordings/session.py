@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from ..signals import pipeline
+from ..signals.causes import Holds, holding
 from ..signals.faults.spans import by_kind
 from ..signals.runs import Runs
 from ..signals.settings import Settings
@@ -87,8 +88,12 @@ def model_of(pairs: list[tuple[Samples, Survey]], settings: Settings) -> Model:
 
 
 def _leave_out_faulty(found: Survey, samples: Samples) -> None:
-    """Learn nothing from a channel that is faulty throughout, as it would pass its fault on."""
-    if faults := name_suspects(found, samples):
+    """Learn nothing from a channel that is miswired or holds no EEG: it would pass its fault on.
+
+    One with noise on top of its EEG stays, since the model learns how little it can be trusted.
+    """
+    misleading = holding(Holds.NO_EEG, Holds.MISWIRED)
+    if faults := [fault for fault in name_suspects(found, samples) if fault.kind in misleading]:
         for cause, runs in by_kind(faults).items():
             found.add(cause, runs)
         names = samples.layout.names([fault.channel for fault in faults])

@@ -38,6 +38,14 @@ class CapFilter:
         """As in `CausalFill`."""
         return self._merged("settled")
 
+    @property
+    def gradual(self) -> np.ndarray:
+        """As in `CausalFill`; zero for a channel that the model lacks."""
+        gradual = np.zeros(self.cap.n_channels)
+        if self._filter:
+            gradual[self.cap.known] = self._filter.gradual
+        return gradual
+
     def run(self, samples: np.ndarray, lost: np.ndarray) -> Estimate:
         """Do as `CausalFill.run`, for samples that are NaN where ``lost``."""
         known, others = self.cap.known, self._sums.rows

@@ -322,6 +322,7 @@ class StreamFill:
             self._inlier_for = np.where(outlier, 0, self._inlier_for + 1)
             self._sound = self._sound & outlier
             self._correction.forget(self._outlier_for == 1)
-            calm = ~outlier | self._sound
-            ended = calm | (2 * np.count_nonzero(outlier) > self._n_usable)
+            ended = ~outlier | self._sound | (2 * np.count_nonzero(outlier) > self._n_usable)
+            # A slow swing that the search clears has still carried the level away.
+            calm = ~outlier | self._sound & (self.filter.gradual > 0.5)
             self._correction.release(ended | (not self.trusted), calm, self.filter.rms)
