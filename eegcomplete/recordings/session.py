@@ -26,6 +26,8 @@ from .referencing import Signature
 from .samples import Samples
 from .wording import listing
 
+_DROWNED = 8.0  # times the error of a fill, from which noise hides what a channel has alone
+
 
 def fit(
     inst: Recording | Sequence[Recording],
@@ -90,10 +92,11 @@ def model_of(pairs: list[tuple[Samples, Survey]], settings: Settings) -> Model:
 def _leave_out_faulty(found: Survey, samples: Samples) -> None:
     """Learn nothing from a channel that is miswired or holds no EEG: it would pass its fault on.
 
-    One with noise on top of its EEG stays, since the model learns how little it can be trusted.
+    One with noise on top of its EEG stays unless that is `_DROWNED`, as the model allows for it.
     """
     misleading = holding(Holds.NO_EEG, Holds.MISWIRED)
-    if faults := [fault for fault in name_suspects(found, samples) if fault.kind in misleading]:
+    faults = name_suspects(found, samples)
+    if faults := [fault for fault in faults if fault.kind in misleading or fault.score > _DROWNED]:
         for cause, runs in by_kind(faults).items():
             found.add(cause, runs)
         names = samples.layout.names([fault.channel for fault in faults])

@@ -9,7 +9,7 @@ from numpy.testing import assert_array_equal
 
 from eegcomplete import read_model, repair
 from eegcomplete.recordings import study
-from eegcomplete.recordings.interpolating import interpolate_to
+from eegcomplete.recordings.mapping import interpolate_to
 from eegcomplete.recordings.study import fit_study
 
 

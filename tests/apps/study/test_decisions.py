@@ -8,7 +8,6 @@ import pytest
 
 import eegcomplete
 from eegcomplete.apps.cli import main
-from eegcomplete.recordings import finding
 
 
 @pytest.fixture
@@ -43,7 +42,7 @@ def test_find_review_apply_searches_once_and_tells_what_was_reviewed(flat, monke
     edited = rejecting(table.read_text("utf-8"), "Fz").replace("Pz\t9\t1\t", "Pz\t8.5\t2\t")
     table.write_text(edited + "O1\t2\t0.5\n", "utf-8")
 
-    monkeypatch.setattr(finding, "inspect", None)
+    monkeypatch.setattr("eegcomplete.recordings.inspecting.inspect", None)
     assert main(command) == 0
     log = eegcomplete.read_log(flat.one("sub-01*log.h5"))
     spans = log.spans()[["channel", "start", "stop"]].tolist()
