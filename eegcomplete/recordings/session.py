@@ -26,7 +26,7 @@ from .referencing import Signature
 from .samples import Samples
 from .wording import listing
 
-_DROWNED = 8.0  # times the error of a fill, from which noise hides what a channel has alone
+_DROWNED = 14.0  # times the error of a fill, from which noise hides what a channel has alone
 
 
 def fit(

@@ -57,9 +57,14 @@ class CapFilter:
             nothing, none = np.zeros((len(samples), 0)), np.zeros(0, bool)
             found = Estimate(nothing, nothing, nothing, nothing, none, none, nothing, none)
         own = self._sums.run(samples.take(others, 1), found)
-        whole = [np.empty(samples.shape, part.dtype) for part in found]
-        for both, modelled, summed in zip(whole, found, own, strict=True):
-            both[:, known], both[:, others] = modelled, summed
+        whole = []
+        for modelled, summed in zip(found, own, strict=True):
+            # What holds for all of these times stays one row, which is cheaper from here on.
+            both = np.empty(samples.shape[2 - max(modelled.ndim, summed.ndim, 1) :], modelled.dtype)
+            both.T[known], both.T[others] = (
+                part.T if part.ndim == both.ndim else part[..., None] for part in (modelled, summed)
+            )
+            whole.append(both)
         return Estimate(*whole)
 
     def end_hop(self, faulty: np.ndarray) -> None:

@@ -44,8 +44,8 @@ class Sums:
         """Estimate (times, rows) samples, with NaN where lost, from the model's channels."""
         # One product for each sample, as the rounding of a single large one varies with its size.
         sums = (self._weights @ donors.signal[:, :, None])[..., 0]
-        variance = np.ascontiguousarray(np.broadcast_to(donors.variance, donors.signal.shape))
-        variance = self._variance + (self._weights**2 @ variance[:, :, None])[..., 0]
+        variance = np.ascontiguousarray(donors.variance)[..., None]
+        variance = self._variance + (self._weights**2 @ variance)[..., 0]
         residual = samples - sums
         self._residuals = np.concatenate([self._residuals, residual])[len(residual) :]
         offsets, age = carried(np.where(self.outlier, np.nan, residual), self.offsets)
