@@ -291,8 +291,8 @@ def _gather(
         for reason, runs in done.unrepaired.items():
             left[str(reason)] = left.get(reason, Runs()) | (runs.put(rows) - refused)
         power = np.empty(0)
-        if cap.model:
-            power = np.linalg.eigvalsh(cap.model.sources.covariance[SCORED].sum(0))[::-1].clip(0)
+        if cap.moments:
+            power = np.linalg.eigvalsh(cap.moments.covariance[SCORED].sum(0))[::-1].clip(0)
         rank, share = tuple(map(int, fill.rank)), power / (power.sum() or 1)
         fits[kind] = Fit(rows, rank, int(cap.rank), share, fill.history, bool(fill.converged))
     fill = Fill.join(fills)

@@ -23,6 +23,7 @@ from .blocks import Block, tiles
 from .bridge import bridge_track
 from .constraints import beyond_rails, zero_in_baseline
 from .dead.fixed_sum import FixedSum
+from .dead.moments import Moments
 from .dead.priors import Note, Priors, fixed_sums
 from .dead.rebuild import rebuild
 from .faults.recovery import EDGES, recover
@@ -71,7 +72,9 @@ class FittedCap:
     rank : int
         How many of them are independent.
     model : SignalModel or None
-        Their model; None where nothing is to be filled from it.
+        Their model; None where no gap is to be filled from it.
+    moments : Moments or None
+        Their covariances; None where no dead channel is to be rebuilt either.
     sums : sequence of FixedSum
         How the other channels follow from those.
     notes : sequence of Note
@@ -83,24 +86,27 @@ class FittedCap:
     known_rms: np.ndarray = field(default_factory=lambda: np.empty(0))
     rank: int = 0
     model: SignalModel | None = None
+    moments: Moments | None = None
     sums: Sequence[FixedSum] = ()
     notes: Sequence[Note] = ()
 
     @classmethod
     def of(
         cls,
-        model: SignalModel,
+        learned: SignalModel | Moments,
         known: np.ndarray,
         track: Track,
         dead: np.ndarray,
         priors: Priors,
         settings: Settings,
     ) -> FittedCap:
-        """Complete the model of a track's rows ``known`` with sums for the rows ``dead``."""
+        """Complete what was learned of a track's rows ``known`` with sums for the rows ``dead``."""
+        model = learned if isinstance(learned, SignalModel) else None
+        moments = learned if isinstance(learned, Moments) else Moments.of(learned)
         limit = min(settings.max_error or np.inf, Settings.max_error or np.inf)
         with own_threads():
-            sums, notes = fixed_sums(track, known, dead, model, priors, limit)
-        return cls(track.n_channels, known, model.rms, model.reference.rank, model, sums, notes)
+            sums, notes = fixed_sums(track, known, dead, moments, priors, limit)
+        return cls(track.n_channels, known, moments.rms, moments.rank, model, moments, sums, notes)
 
     @cached_property
     def rms(self) -> np.ndarray:
@@ -121,20 +127,23 @@ class FittedCap:
 
     def estimate(self, track: Track, settings: Settings, progress: Progress = no_progress) -> Fill:
         """Estimate the missing samples of a track with this cap's channels. Nothing is changed."""
-        live, model = track.take(self.known), self.model
+        live, model, moments = track.take(self.known), self.model, self.moments
         if not (len(self.known) and track.missing):
             return Fill()
         with own_threads():
-            if model is None:
+            if moments is None:
                 fill = fill_by_low_rank(live, self.known_rms, settings, progress)
                 return _constrained(fill.on(self.known), track)
             long_gaps = live.long_gaps(settings.max_gap)
             wanted = track.missing - long_gaps.on(np.arange(track.n_channels))
-            fill = fill_track(model, live, wanted.take(self.known), long_gaps, settings, progress)
+            gaps, fill = wanted.take(self.known), Fill()
+            if model:
+                fill = fill_track(model, live, gaps, long_gaps, settings, progress)
             if settings.rank is not None:
-                fill = improve_by_low_rank(fill, model, live, long_gaps, settings, progress)
+                rms = moments.rms
+                fill = improve_by_low_rank(fill, model, rms, live, long_gaps, settings, progress)
             fill = self._completed(fill.on(self.known), track)
-            rebuilt = rebuild(self.sums, model, self.known, track, wanted, fill, settings)
+            rebuilt = rebuild(self.sums, moments, model, self.known, track, wanted, fill, settings)
             return Fill.join([fill, self._completed(rebuilt, track)])
 
     def _completed(self, fill: Fill, track: Track) -> Fill:
@@ -146,15 +155,15 @@ class FittedCap:
     @cached_property
     def _error_spectra(self) -> np.ndarray:
         """Each channel's error variance in the bands of `recover`, where it alone is lost."""
-        assert self.model
-        sources, variance = self.model.sources, np.ones((len(BANDS), self.n_channels))
-        ridge = _RIDGE * typical(sources.covariance) * np.eye(len(self.known))
-        variance[:, self.known] = 1 / diagonals(np.linalg.inv(sources.covariance + ridge))
+        assert self.moments
+        moments, variance = self.moments, np.ones((len(BANDS), self.n_channels))
+        ridge = _RIDGE * typical(moments.covariance) * np.eye(len(self.known))
+        variance[:, self.known] = 1 / diagonals(np.linalg.inv(moments.covariance + ridge))
         for fixed in self.sums:
             variance[:, fixed.targets] = diagonals(fixed.residual)
         # Within each of the model's bands, the error has the spectrum of the median channel.
-        frequencies = (np.arange(round(5 * sources.sfreq)) + 0.5) / 10
-        shape = np.interp(frequencies, frequencies[::10], sources.spectrum(frequencies[::10]))
+        frequencies = (np.arange(round(5 * moments.sfreq)) + 0.5) / 10
+        shape = np.interp(frequencies, frequencies[::10], moments.spectrum(frequencies[::10]))
         parts = np.bincount(EDGES.searchsorted(frequencies) - 1, shape, len(EDGES))
         band = BANDS.searchsorted(EDGES, "right") - 1
         return variance[band].T * parts / np.bincount(band, parts)[band].clip(1e-300)
@@ -249,9 +258,13 @@ def fit_cap(track: Track, settings: Settings, priors: Priors) -> FittedCap:
         simulated = _from_other_run(sample, track, known, priors, rng)
         evoked = simulated is None and sample.data.shape[2] == track.epoch
         sample = sample if simulated is None else join([sample, simulated])
-        model = fit(sample, track.take(known), rng, evoked=evoked, rough=not live.missing)
+        learned: SignalModel | Moments
+        if live.missing:
+            learned = fit(sample, track.take(known), rng, evoked=evoked)
+        else:
+            learned = Moments.measure(sample, track, evoked=evoked)
         dead = np.setdiff1d(track.missing.channel, known)
-        return FittedCap.of(model, known, track, dead, priors, settings)
+        return FittedCap.of(learned, known, track, dead, priors, settings)
 
 
 def fit_model(tracks: Sequence[Track], settings: Settings) -> tuple[SignalModel, np.ndarray]:

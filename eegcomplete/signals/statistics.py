@@ -63,10 +63,23 @@ def widen(narrow: np.ndarray, band: np.ndarray) -> np.ndarray:
     return np.tensordot((band == np.arange(len(BANDS))[:, None]) + 1e-10, narrow, 1)
 
 
-def band_covariances(windows: np.ndarray, sfreq: float) -> np.ndarray:
-    """Return the robust covariance in each of `BANDS`."""
-    narrow, _, band = narrow_covariances(windows, window_weights(windows), sfreq)
-    return widen(narrow, band)
+def band_covariances(windows: np.ndarray, sfreq: float, *, trends: bool = False) -> np.ndarray:
+    """Return the robust covariance in each of `BANDS`; with ``trends``, the first has those too."""
+    weights = window_weights(windows)
+    narrow, _, band = narrow_covariances(windows, weights, sfreq)
+    covariance = widen(narrow, band)
+    if trends:
+        covariance[0] += trend_covariance(windows, weights)
+    return covariance
+
+
+def median_spectrum(windows: np.ndarray, sfreq: float) -> tuple[np.ndarray, np.ndarray]:
+    """Return frequencies, and the median channel's periodogram over the first windows."""
+    n_channels, _, length = windows.shape
+    some = detrended(windows[:, : _CHUNK // (n_channels * length) + 1])
+    power = np.median(np.mean(np.abs(rfft(some * np.hanning(length + 2)[1:-1])) ** 2, 1), axis=0)
+    # Detrending has emptied the first frequency.
+    return rfftfreq(length, 1 / sfreq)[1:], power[1:] + 1e-12 * (power.max() or 1)
 
 
 def scored_band(sfreq: float) -> tuple[float, float]:

@@ -166,7 +166,7 @@ def test_many_marked_artefacts_do_not_come_back_through_the_average(eeg, run, si
 
 
 def test_windows_larger_than_a_batch(eeg, run, monkeypatch):
-    monkeypatch.setattr("eegcomplete.signals.learn.em._BATCH", 100)
+    monkeypatch.setattr("eegcomplete.signals.learn.sample._BATCH", 100)
     monkeypatch.setattr("eegcomplete.signals.model.gaussian._BATCH", 2)
     missing = damage("spans")
     assert error(run(missing)[0], eeg[0], missing) < 0.65

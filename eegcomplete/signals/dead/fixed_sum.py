@@ -10,8 +10,8 @@ from scipy.fft import idct, next_fast_len
 from ..blocks import Block
 from ..bridge import bridge
 from ..model.mixture import conditioned
-from ..model.sources import Sources
 from ..statistics import BANDS, SCORED, diagonals
+from .moments import Moments
 
 _MODELLED = 0.01  # the fitted share of the covariances that the bands are summarised by
 _MAINS = 0.05  # the most that the band above 40 Hz counts there, over all those from 1 to 40 Hz
@@ -112,12 +112,12 @@ class FixedSum:
         predicted, data[others] = (data.T @ weights.T).T, held  # BLAS is faster this way round
         return predicted
 
-    def draw(self, n_times: int, sources: Sources, rng: np.random.Generator) -> np.ndarray:
+    def draw(self, n_times: int, moments: Moments, rng: np.random.Generator) -> np.ndarray:
         """Draw what is not predicted, with the median channel's spectral shape in each band."""
-        length = next_fast_len(max(n_times, round(4 * sources.sfreq)), real=True)
-        frequencies = (np.arange(length) + 0.5) * sources.sfreq / length / 2
-        coarse = np.sort(np.geomspace(0.3, sources.sfreq / 2, 200))
-        shape = np.interp(frequencies, coarse, sources.spectrum(coarse))
+        length = next_fast_len(max(n_times, round(4 * moments.sfreq)), real=True)
+        frequencies = (np.arange(length) + 0.5) * moments.sfreq / length / 2
+        coarse = np.sort(np.geomspace(0.3, moments.sfreq / 2, 200))
+        shape = np.interp(frequencies, coarse, moments.spectrum(coarse))
         band = np.searchsorted(BANDS, frequencies) - 1
         cosines = rng.standard_normal((len(self.targets), length))
         cosines *= np.sqrt(length * shape / np.bincount(band, shape)[band])

@@ -26,6 +26,7 @@ from ..sensors import Sensors
 from ..statistics import SCORED, diagonals, without_common
 from ..track import Track
 from .fixed_sum import FixedSum
+from .moments import Moments
 
 Note = tuple[str, np.ndarray]  # a sentence with "{}", and the channels to name there
 
@@ -88,11 +89,11 @@ def fixed_sums(
     track: Track,
     known: np.ndarray,
     wanted: np.ndarray,
-    model: SignalModel,
+    moments: Moments,
     priors: Priors,
     max_error: float,
 ) -> tuple[list[FixedSum], list[Note]]:
-    """Return how to predict the channels ``wanted`` from the model's, ``known``; and any warnings.
+    """Return how to predict the channels ``wanted`` from those ``known``; and any warnings.
 
     Each channel takes the sum that is expected to do best, so a run in which it was broken, or
     a study that lacks most donors, does no harm. A sum whose expected error is over ``max_error``
@@ -101,7 +102,7 @@ def fixed_sums(
     wanted = np.setdiff1d(wanted, priors.withheld).astype(int)
     if not len(wanted):
         return [], []
-    donors = _Donors.of(track, known, model, priors)
+    donors = _Donors.of(track, known, moments, priors)
     study = priors.study if priors.study is not None and donors.resemble(priors.study) else None
     exact = donors.by_loop(wanted)
     wanted = np.setdiff1d(wanted, [row for fixed in exact for row in fixed.targets])
@@ -126,7 +127,8 @@ def fixed_sums(
     if priors.study is not None and study is None and len(wanted):
         notes.append((_UNLIKE, wanted))
     unplaced = np.setdiff1d(wanted, [row for fixed in chosen for row in fixed.targets])
-    chosen += donors.by_mean(unplaced[np.isin(unplaced, _sound_in_part(track))])
+    if len(in_part := np.intersect1d(unplaced, _sound_in_part(track))):
+        chosen += donors.by_mean(in_part)
     return [fixed for fixed in chosen if len(fixed.targets)], notes
 
 
@@ -154,17 +156,13 @@ class _Donors:
     misplaced: bool = False
 
     @classmethod
-    def of(cls, track: Track, known: np.ndarray, model: SignalModel, priors: Priors) -> _Donors:
-        """Describe a model's channels, and check their positions against the data."""
-        source, own, rows = model, np.arange(len(known)), priors.run_rows
+    def of(cls, track: Track, known: np.ndarray, moments: Moments, priors: Priors) -> _Donors:
+        """Describe the channels ``known``, and check their positions against the data."""
+        source, own, rows = moments, np.arange(len(known)), priors.run_rows
         if priors.own_run and priors.run and rows is not None and np.isin(known, rows).all():
-            source, own = priors.run, np.argmax(rows == known[:, None], axis=1)
-        faults = (source.statistics.outlier_power * source.statistics.scale**2)[own]
-        faults = faults + _suspect_power(track.take(known), model)
-        covariance, seconds = (
-            source.sources.covariance[:, own[:, None], own],
-            track.n_times / track.sfreq,
-        )
+            source, own = Moments.of(priors.run), np.argmax(rows == known[:, None], axis=1)
+        faults = source.outlier_power[own] + _suspect_power(track.take(known), moments.rms)
+        covariance, seconds = _among(source.covariance, own), track.n_times / track.sfreq
         if seconds < _UNFILTERED:
             covariance[SCORED.stop - 1] += covariance[SCORED.stop :].sum(0)
         donors = cls(known, covariance, faults, track.positions, track.describe(), seconds)
@@ -178,7 +176,7 @@ class _Donors:
         seen = self.known[diagonals(study).sum(0)[self.known] > 0]
         if not len(seen) or self.seconds < _CHECKED:
             return True
-        return not unlike_neighbours(-likeness(study[:, seen[:, None], seen]), self._observed(seen))
+        return not unlike_neighbours(-likeness(_among(study, seen)), self._observed(seen))
 
     def by_loop(self, wanted: np.ndarray) -> list[FixedSum]:
         """Return the exact sums of bipolar channels whose two electrodes other channels join.
@@ -216,8 +214,7 @@ class _Donors:
         donors, targets = (np.flatnonzero(np.isin(rows, some)) for some in (self.known, wanted))
         if len(donors) < 2 or not len(targets):
             return []
-        both = np.r_[donors, targets]
-        template = other.sources.covariance[:, both[:, None], both]
+        template = _among(other.sources.covariance, np.r_[donors, targets])
         # A null space, as after an average reference, would bring the dead channel's fault back.
         plain = not len(other.reference.null)
         return [
@@ -230,8 +227,7 @@ class _Donors:
         donors, targets = self.known[seen[self.known]], wanted[seen[wanted]]
         if len(donors) < _FEWEST or not len(targets):
             return []
-        both = np.r_[donors, targets]
-        template = study[:, both[:, None], both]
+        template = _among(study, np.r_[donors, targets])
         referenced = _same_reference(template, self._observed(donors))
         return [self._sum(targets, donors, template, same_reference=referenced)]
 
@@ -276,8 +272,7 @@ class _Donors:
         return self.positions if self.sensors.points is None else self.sensors.points
 
     def _observed(self, donors: np.ndarray) -> np.ndarray:
-        rows = np.searchsorted(self.known, donors)
-        return self.covariance[:, rows[:, None], rows]
+        return _among(self.covariance, np.searchsorted(self.known, donors))
 
     def _sum(
         self,
@@ -321,6 +316,11 @@ class _Donors:
         return FixedSum.fit(targets, donors, self._observed(donors), faults, model * unit, optimism)
 
 
+def _among(covariances: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """Return a copy of (bands, channels, channels) covariances for some channels alone."""
+    return covariances.take(rows, 1).take(rows, 2)
+
+
 def _same_reference(template: np.ndarray, observed: np.ndarray) -> bool:
     """Tell whether a template predicts the donors' mean from their differences.
 
@@ -345,15 +345,15 @@ def _units(kinds: np.ndarray, covariances: np.ndarray) -> np.ndarray:
     return np.sqrt([sizes.get(kind, median) / median if median else 1.0 for kind in kinds])
 
 
-def _suspect_power(track: Track, model: SignalModel) -> np.ndarray:
-    """Return the power that each channel's suspect samples, which the model never saw, add to it.
+def _suspect_power(track: Track, rms: np.ndarray) -> np.ndarray:
+    """Return the power that each channel's suspect samples, which were never learned, add to it.
 
     What many channels show at once is left out, as a dead channel would have shown it too.
     """
     alone = track.suspect - track.suspect.shared(track.n_channels // 4 + 2).on(
         np.arange(track.n_channels)
     )
-    energy = alone.count(track.n_channels) * model.rms**2
+    energy = alone.count(track.n_channels) * rms**2
     for block in plan(track, alone.shared(), Runs()):
         data, mask = block.read(track), block.mask(alone, track.n_channels)
         level = data.copy()

@@ -11,13 +11,13 @@ from ..bridge import bridge, distances_to
 from ..fill import Estimator, Fill, allocate
 from ..model.gaussian import by_count
 from ..model.signal import SignalModel
-from ..model.sources import Sources
 from ..runs import Runs
 from ..settings import Settings
 from ..statistics import diagonals
 from ..threads import each
 from ..track import Track
 from .fixed_sum import FixedSum
+from .moments import Moments
 
 _FADE = 0.25  # seconds over which a rebuilt channel forgets its last measured sample
 _INSTANTS = 256  # at which the correlation of the donors' errors is measured
@@ -25,17 +25,19 @@ _INSTANTS = 256  # at which the correlation of the donors' errors is measured
 
 def rebuild(
     sums: Sequence[FixedSum],
-    model: SignalModel,
+    moments: Moments,
+    model: SignalModel | None,
     known: np.ndarray,
     track: Track,
     wanted: Runs,
     donors: Fill,
     settings: Settings,
 ) -> Fill:
-    """Estimate the targets' samples among ``wanted``. ``donors`` is the fill of the model's rows.
+    """Estimate the targets' samples among ``wanted``.
 
-    With the weights ``w`` and the covariance ``E`` of the donors' errors, a sum's error variance
-    is its own plus ``w' E w``.
+    ``donors`` is the fill of the rows ``known`` under their ``model``, if they have gaps. With the
+    weights ``w`` and the covariance ``E`` of that fill's errors, a sum's error variance is its own
+    plus ``w' E w``.
     """
     targets = [row for fixed in sums for row in fixed.targets]
     if not (runs := wanted[np.isin(wanted.channel, targets)]):
@@ -44,7 +46,7 @@ def rebuild(
     gains = [_donor_gains(fixed, model, known, track, donors)[:, rows] for fixed in sums]
     sums = [fixed.among(rows) for fixed in sums]
     fill = _summed(
-        sums, gains, model.sources, track.take(rows), runs.take(rows), donors.take(rows), settings
+        sums, gains, moments, track.take(rows), runs.take(rows), donors.take(rows), settings
     )
     return fill.on(rows)
 
@@ -52,7 +54,7 @@ def rebuild(
 def _summed(
     sums: Sequence[FixedSum],
     gains: list[np.ndarray],
-    sources: Sources,
+    moments: Moments,
     track: Track,
     runs: Runs,
     donors: Fill,
@@ -77,7 +79,7 @@ def _summed(
             predicted = fixed.predict(data, unusable, block) + offset
             if settings.fill == "draw":
                 rng = np.random.default_rng([settings.random_state, block.spans[0, 1], 1])
-                predicted += fixed.draw(data.shape[1], sources, rng)
+                predicted += fixed.draw(data.shape[1], moments, rng)
             if measured:
                 seen = block.mask(measured, len(data))[fixed.targets]
                 predicted = _meet(predicted, data[fixed.targets], seen, block, track.sfreq)
@@ -100,7 +102,7 @@ def _summed(
 
 
 def _donor_gains(
-    fixed: FixedSum, model: SignalModel, known: np.ndarray, track: Track, donors: Fill
+    fixed: FixedSum, model: SignalModel | None, known: np.ndarray, track: Track, donors: Fill
 ) -> np.ndarray:
     """Return the (targets, channels) factors by which a donor's error variance enters a sum's.
 
@@ -108,7 +110,7 @@ def _donor_gains(
     ``w' inv(P_mm) w`` over that of its diagonal terms, at instants spread over the donors' fills.
     """
     weights, lost = fixed.weights_over(track.n_channels), donors.runs
-    if not lost:
+    if not (model and lost):
         return weights**2
     places = np.linspace(0, lost.length.sum() - 1, _INSTANTS).astype(int)
     times = places - lost.origins[np.cumsum(lost.length).searchsorted(places, "right")]

@@ -65,15 +65,23 @@ def judge_windows(w: Weights, features: Any, profile: Any, links: Any, xp: Any =
     count = len(state)
     for number, reach in enumerate(REACHES):
         name = f"window{number}"
-        margin = xp.zeros((reach + 1, *state.shape[1:]), dtype=state.dtype)
-        total = xp.concatenate([margin, state, margin]).cumsum(0)
-        means = total[reach:] - total[:-reach]
+        margin = xp.zeros((reach, *state.shape[1:]), dtype=state.dtype)
+        sums = _moving_sum(xp.concatenate([margin, state, margin]), reach)
         message = _times(state, w[name]) + _times(links[..., 0, :, :] @ state, w[f"{name}_near"])
-        message += _times(means[:count], w[f"{name}_before"] / reach)
-        message += _times(means[reach + 1 : reach + 1 + count], w[f"{name}_after"] / reach)
+        message += _times(sums[:count], w[f"{name}_before"] / reach)
+        message += _times(sums[reach + 1 :], w[f"{name}_after"] / reach)
         message += (state.mean(-2) @ w[f"{name}_all"] + w[f"{name}_bias"])[..., None, :]
         state = state + _times(message.clip(0), w[f"{name}_out"])
     return _layer(w, "window_out", state)
+
+
+def _moving_sum(values: Any, count: int) -> Any:
+    """Return the sums of ``count`` successive rows, by doubling: ``cumsum`` is slow along them."""
+    if count == 1:
+        return values
+    halves = _moving_sum(values, count // 2)
+    sums = halves[: -(count // 2)] + halves[count // 2 :]
+    return sums[:-1] + values[count - 1 :] if count % 2 else sums
 
 
 def _layer(w: Weights, name: str, inputs: Any) -> Any:

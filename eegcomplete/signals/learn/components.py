@@ -28,7 +28,6 @@ _INDEPENDENT = 40  # values that a second of EEG holds, roughly
 _DENSE = 300  # channels, beyond which a narrow band has too few values to be worth its cost
 _SWEEPS = 8  # of the joint diagonalisation in each M step
 _SMALL = 32  # channels, up to which twice as many cost next to nothing
-_ROUGH_VALUES, _ROUGH_ORDER = 1 << 18, 48  # values and taps that show the shape of the spectrum
 _CHUNK = 1 << 18  # values
 
 
@@ -46,9 +45,6 @@ class Conditions:
         Whether the average loss is a long one, and not a brief gap.
     epochs : bool
         Whether the windows are epochs, whose levels and slopes are part of the signal.
-    rough : bool
-        Whether no gap is to be filled. Dead channels need the band covariances, and of the
-        sources only the shape of their spectrum.
     """
 
     sfreq: float
@@ -57,10 +53,9 @@ class Conditions:
     samples_per_channel: float
     long: bool
     epochs: bool
-    rough: bool = False
 
     @classmethod
-    def of(cls, missing: np.ndarray, track: Track, *, rough: bool = False) -> Conditions:
+    def of(cls, missing: np.ndarray, track: Track) -> Conditions:
         """Judge a sample by its (channels, windows, times) mask."""
         # Scattered losses couple all channels in a system that a low floor makes slow to solve.
         openings = np.count_nonzero(missing[..., 1:] > missing[..., :-1]) / missing.size
@@ -68,7 +63,7 @@ class Conditions:
         values = missing[0].size * track.distinct * min(1, _INDEPENDENT / track.sfreq)
         long = bool(missing.mean() >= openings * BRIEF * track.sfreq)
         sfreq, epochs = track.sfreq, bool(track.epoch)
-        return cls(sfreq, track.positions, floor, values / len(missing), long, epochs, rough)
+        return cls(sfreq, track.positions, floor, values / len(missing), long, epochs)
 
     @property
     def shrinkage(self) -> float:
@@ -89,7 +84,7 @@ def estimate(windows: np.ndarray, conditions: Conditions, start: Sources | None 
     covariance = widen(narrow, band)
     if conditions.epochs:
         covariance[0] += trend_covariance(windows, weights)
-    if n_channels > _DENSE or conditions.rough:
+    if n_channels > _DENSE:
         band, first = np.unique(band, return_index=True)
         narrow, widths = np.add.reduceat(narrow, first), np.add.reduceat(widths, first)
     # In a band that a low-pass has emptied, one channel's noise or seams would dwarf the others.
@@ -100,7 +95,7 @@ def estimate(windows: np.ndarray, conditions: Conditions, start: Sources | None 
     power = np.maximum(diagonals(narrow).mean(1), 1e-30)[:, None, None]
     shape = (
         _structure((narrow / power)[held], scale, conditions.positions)
-        if shrinkage and not conditions.rough
+        if shrinkage
         else np.eye(n_channels)
     )
     blended = (1 - shrinkage) * narrow + power * shrinkage * shape if shrinkage else narrow
@@ -110,21 +105,11 @@ def estimate(windows: np.ndarray, conditions: Conditions, start: Sources | None 
     if conditions.long:
         # A long fill draws on the bands that hold power. The others show mostly its own seams.
         weight *= density / (density + _FAINT * density[band == 2].max(initial=0))
-    if conditions.rough:
-        unmixing = _unit_rows(_by_two_halves(blended))
-    else:
-        sweeps = 2 * _SWEEPS if n_channels <= _SMALL else _SWEEPS
-        unmixing = joint_diagonalise(blended, weight, before, sweeps)
+    sweeps = 2 * _SWEEPS if n_channels <= _SMALL else _SWEEPS
+    unmixing = joint_diagonalise(blended, weight, before, sweeps)
 
     drift_variance = _drift_variance(windows, blended[0], scale)
     order = max(1, round(min(0.3 * sfreq, 0.05 * sfreq + 125, 256, length / 3)))
-    if conditions.rough:
-        n_windows = min(n_windows, _ROUGH_VALUES // (length * n_channels) + 4)
-        windows, weights, order = (
-            windows[:, :n_windows],
-            weights[:n_windows],
-            min(order, _ROUGH_ORDER),
-        )
     order = min(order, max(1, n_windows * length // 12))
     lagged = _lag_covariances(windows, unmixing / scale, np.sqrt(weights / weights.mean()), order)
     channel = np.tensordot((np.linalg.inv(unmixing) ** 2).mean(0), lagged, 1)

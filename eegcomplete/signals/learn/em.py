@@ -12,19 +12,15 @@ from typing import NamedTuple
 import numpy as np
 from scipy.fft import dct, idct
 
-from ..bridge import bridge
-from ..model.gaussian import conditional_mean
 from ..model.reference import Reference
 from ..model.signal import Level, SignalModel, window_covariance
 from ..model.sources import Sources
 from ..model.spatial import Spatial
-from ..runs import Runs
 from ..solve.posterior import Posterior
-from ..statistics import detrended
 from ..threads import each
 from ..track import Track
 from .components import Conditions, estimate, null_components
-from .sample import Sample
+from .sample import Sample, damaged_batches
 from .start import start
 
 _NEGLIGIBLE = 1e-4  # a lost share that straight bridges cover well enough
@@ -33,32 +29,26 @@ _FEW = 0.15  # the lost share of the worst channel, below which its fills need n
 _HEAVY, _SEVERE = 0.15, 0.35  # lost shares from which EM needs more rounds, and more again
 _SEAMS = 0.25  # the share of the windows with a partial loss that the first M step can do without
 _DRIFT = 4.0  # the variance of the epochs' levels over that within them, from which they drift
-_BATCH = 1 << 19  # values in one solve of the E step
-_ROUGH = 1e-2, 3e-3  # its tolerance for brief losses, and for long ones, which converge late
+_ROUGH = 1e-2, 3e-3  # the E step's tolerance for brief losses, and for long ones
 
 
-def fit(
-    sample: Sample, track: Track, rng: np.random.Generator, *, evoked: bool, rough: bool = False
-) -> SignalModel:
+def fit(sample: Sample, track: Track, rng: np.random.Generator, *, evoked: bool) -> SignalModel:
     """Fit the whole model; ``evoked`` if the sample's windows are epochs, which share a response.
 
     The sample's data are overwritten. Early rounds use its least damaged part alone, which is
-    cheaper. A ``rough`` model, as in `Conditions`, needs no rounds at all.
+    cheaper.
     """
-    conditions = Conditions.of(sample.missing, track, rough=rough)
+    conditions = Conditions.of(sample.missing, track)
     begun = start(sample, track.sfreq, evoked=evoked)
-    sample, reference, n_channels = begun.sample, begun.reference, len(sample.data)
-    projector = reference.projector if reference else np.eye(n_channels)
+    sample, reference, projector = begun.sample, begun.reference, begun.projector
 
     def m_step(windows: np.ndarray, last: Sources | None = None) -> Sources:
-        if projector.trace() < n_channels - 0.5:
-            windows = np.tensordot(projector, windows, 1)
-        return estimate(windows, conditions, last)
+        return estimate(begun.referenced(windows), conditions, last)
 
     data, missing, lost = sample.data, sample.missing, sample.lost
     spread, response = np.sqrt(sample.median_power), np.zeros(data.shape[::2])
     first, stages = _schedule(sample, conditions)
-    _predict_long_losses(data[:, : first[-1] + 1], missing[:, : first[-1] + 1], begun.spatial)
+    begun.predict_long_losses(first[-1] + 1)
     sources = m_step(data if len(first) == data.shape[1] else data.take(first, 1))
     for stage in stages:
         windows, hidden = data[:, : stage.windows], missing[:, : stage.windows]
@@ -95,7 +85,7 @@ class _Stage(NamedTuple):
 def _schedule(sample: Sample, conditions: Conditions) -> tuple[np.ndarray, list[_Stage]]:
     """Return the windows of the first M step, and the stages of EM; the last has all windows."""
     lost, total, part = sample.lost, sample.data.shape[1], sample.first_part(conditions.sfreq)
-    if lost.mean() < _NEGLIGIBLE or conditions.rough:
+    if lost.mean() < _NEGLIGIBLE:
         return np.arange(total), []
     first, share = np.arange(part), lost[:, :part].mean()
     seams = np.any(lost[:, :part] % 1, axis=0)
@@ -112,28 +102,6 @@ def _schedule(sample: Sample, conditions: Conditions) -> tuple[np.ndarray, list[
     return first[: max(total // 4, 1) if few else None], [_Stage(total, 1, 0, not few)]
 
 
-def _predict_long_losses(windows: np.ndarray, missing: np.ndarray, spatial: Spatial) -> None:
-    """Replace the bridges over long losses by what the other channels predict at each instant."""
-    n_channels, _, length = windows.shape
-    precision = spatial.precision / np.outer(spatial.scale, spatial.scale)
-
-    def one(batch: np.ndarray) -> None:
-        data, runs = (
-            windows.take(batch, 1),
-            Runs.from_mask(missing.take(batch, 1).reshape(n_channels, -1)),
-        )
-        if long := runs[runs.length > length / 10]:
-            waves, flat = detrended(data).reshape(n_channels, -1), data.reshape(n_channels, -1)
-            lost = long.to_mask(n_channels, 0, flat.shape[1])
-            guess = conditional_mean(precision, waves.T, lost.T).T
-            rest = flat - guess
-            bridge(rest, runs, np.full(len(batch), length))
-            flat[lost] = guess[lost] + rest[lost]
-            windows[:, batch] = data
-
-    each(one, _batches(missing))
-
-
 def _e_step(
     sources: Sources,
     windows: np.ndarray,
@@ -142,7 +110,7 @@ def _e_step(
     tol: float,
 ) -> None:
     """Fill the gaps of (channels, windows, times) roughly, in place; with ``rng``, by draws."""
-    (n_channels, _, length), batches = windows.shape, _batches(missing)
+    (n_channels, _, length), batches = windows.shape, damaged_batches(missing)
 
     def one(job: tuple[np.ndarray, np.random.Generator | None]) -> None:
         batch, draws = job
@@ -153,13 +121,6 @@ def _e_step(
 
     seeds = [None] * len(batches) if rng is None else rng.spawn(len(batches))
     each(one, zip(batches, seeds, strict=True))
-
-
-def _batches(missing: np.ndarray) -> list[np.ndarray]:
-    """Return the damaged windows in batches: one, or an even number for two threads."""
-    damaged = np.flatnonzero(missing.any((0, 2)))
-    parts = 2 * round(len(damaged) * missing[:, 0].size / (2 * _BATCH) + 0.25)
-    return [batch for batch in np.array_split(damaged, max(parts, 1)) if len(batch)]
 
 
 def _shared_response(

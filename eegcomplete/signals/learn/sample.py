@@ -18,6 +18,7 @@ from ..track import BRIEF, Track
 _WINDOW = 2.0  # seconds
 _SHORTEST = 4  # samples
 _MOST_VALUES = 1 << 24
+_BATCH = 1 << 19  # values that are filled at once
 
 
 @dataclass(frozen=True, eq=False)
@@ -202,6 +203,13 @@ def join(samples: Sequence[Sample]) -> Sample:
     data = np.concatenate([sample.data for sample in samples], axis=1)
     order = np.argsort(missing.sum((0, 2)), kind="stable")
     return replace(samples[0], data=data.take(order, 1), missing=missing.take(order, 1))
+
+
+def damaged_batches(missing: np.ndarray) -> list[np.ndarray]:
+    """Return a mask's damaged windows in batches: one, or an even number for two threads."""
+    damaged = np.flatnonzero(missing.any((0, 2)))
+    parts = 2 * round(len(damaged) * missing[:, 0].size / (2 * _BATCH) + 0.25)
+    return [batch for batch in np.array_split(damaged, max(parts, 1)) if len(batch)]
 
 
 def _candidates(track: Track, length: int) -> np.ndarray:

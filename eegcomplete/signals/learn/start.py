@@ -12,7 +12,7 @@ import numpy as np
 
 from ..blocks import Block
 from ..bridge import bridge
-from ..model.gaussian import OFTEN, leave_one_out, regressions
+from ..model.gaussian import OFTEN, conditional_mean, leave_one_out, regressions
 from ..model.reference import Reference
 from ..model.signal import OutlierStatistics
 from ..model.spatial import Spatial
@@ -21,9 +21,10 @@ from ..robust.level import jumps
 from ..robust.outliers import Outliers, outlier_samples
 from ..robust.screen import Screen, clear_consistent, screen
 from ..runs import Runs
-from ..statistics import calm_median, diagonals, masked_median
+from ..statistics import calm_median, detrended, diagonals, masked_median
+from ..threads import each
 from ..windows import Windows, energy_of
-from .sample import Sample
+from .sample import Sample, damaged_batches
 from .support import supported
 
 _ROUNDS = 2  # after the first
@@ -65,16 +66,54 @@ class Start:
     cosines: np.ndarray
     weights: np.ndarray
 
+    @property
+    def outlier_power(self) -> np.ndarray:
+        """As in `OutlierStatistics`."""
+        measured = np.count_nonzero(~self.screen.lost, axis=0).clip(1)
+        return self.screen.energy.sum(0, where=self.screen.outlier) / measured
+
+    @property
+    def projector(self) -> np.ndarray:
+        """The reference's ``P``, or the identity where the sample does not show it."""
+        return self.reference.projector if self.reference else np.eye(len(self.swing))
+
+    def referenced(self, windows: np.ndarray) -> np.ndarray:
+        """Return ``P x`` for (channels, windows, times), whose fills need not satisfy it."""
+        removes_nothing = self.projector.trace() > len(windows) - 0.5
+        return windows if removes_nothing else np.tensordot(self.projector, windows, 1)
+
+    def predict_long_losses(self, n_windows: int | None = None) -> None:
+        """Replace the bridges over long losses by what the other channels predict at each instant.
+
+        The sample is changed in place, in all of its windows or in the first ``n_windows``.
+        """
+        windows, missing = self.sample.data[:, :n_windows], self.sample.missing[:, :n_windows]
+        n_channels, _, length = windows.shape
+        precision = self.spatial.precision / np.outer(self.spatial.scale, self.spatial.scale)
+
+        def one(batch: np.ndarray) -> None:
+            runs = Runs.from_mask(missing.take(batch, 1).reshape(n_channels, -1))
+            if long := runs[runs.length > length / 10]:
+                data = windows.take(batch, 1)
+                waves, flat = detrended(data).reshape(n_channels, -1), data.reshape(n_channels, -1)
+                lost = long.to_mask(n_channels, 0, flat.shape[1])
+                guess = conditional_mean(precision, waves.T, lost.T).T
+                rest = flat - guess
+                bridge(rest, runs, np.full(len(batch), length))
+                flat[lost] = guess[lost] + rest[lost]
+                windows[:, batch] = data
+
+        each(one, damaged_batches(missing))
+
     def statistics(self, spatial: Spatial) -> OutlierStatistics:
         """Return the windows' statistics, calibrated for the fitted model's ``spatial``."""
         screened, inlier = self.screen, self.screen.inlier
-        measured = np.count_nonzero(~screened.lost, axis=0).clip(1)
         return OutlierStatistics(
             scale=spatial.scale,
             calibration=_calibration(spatial, self.cosines, screened.lost, ~inlier, self.weights),
             mean_power=screened.power.sum(0, where=inlier) / inlier.sum(0).clip(1),
             peak_power=np.max(screened.power, axis=0, where=inlier, initial=1),
-            outlier_power=screened.energy.sum(0, where=screened.outlier) / measured,
+            outlier_power=self.outlier_power,
             filters=self.filters,
         )
 

@@ -52,7 +52,8 @@ def fill_by_low_rank(track: Track, rms: np.ndarray, settings: Settings, progress
 
 def improve_by_low_rank(
     first: Fill,
-    model: SignalModel,
+    model: SignalModel | None,
+    rms: np.ndarray,
     track: Track,
     long_gaps: Runs,
     settings: Settings,
@@ -60,10 +61,11 @@ def improve_by_low_rank(
 ) -> Fill:
     """Return the conditional mean ``first`` with the track's rank, or a low-rank fill instead.
 
-    Low rank runs where it may do better, and where the settings hold the fill to a rank.
+    Low rank runs where it may do better, and where the settings hold the fill to a rank. There
+    need be no ``model`` if ``first`` is empty. ``rms`` is each channel's.
     """
-    unit = units(track, model.rms)
-    rank, low = estimate_rank(track, first, model.rms, unit, long_gaps)
+    unit = units(track, rms)
+    rank, low = estimate_rank(track, first, rms, unit, long_gaps)
     rank = rank if settings.method == "tucker" else rank[::2]
     # A Tucker rank with room for all that stands above the noise asks nothing more of the fill.
     given = settings.rank if isinstance(settings.rank, tuple) else rank

@@ -19,6 +19,7 @@ from ..statistics import diagonals
 OFTEN = 0.3  # the share of lost samples past which EM converges too slowly without a regression
 _RIDGE = 0.02  # of a channel's variance, in such a regression
 _STEADY = 30  # successive items with one set of lost channels, which then share their weights
+_PADDING = 2000  # entries that `_padded` may add to all sets together
 _BATCH = 1 << 19  # values in the matrices of one batch
 
 
@@ -69,30 +70,54 @@ def leave_one_out(
     variance : ndarray, shape (items, channels)
     """
     residual, variance = np.empty_like(scores), np.tile(1 / diagonals(precision), (len(lost), 1))
-    whole = np.flatnonzero(~lost.any(1))
-    residual[whole] = scores[whole] * variance[:1, :, None].astype(scores.dtype)
-    for items, rows in by_count(lost):
-        (inverse, which), places = (
-            _inverses(precision, rows),
-            (np.arange(len(items))[:, None], rows),
-        )
-        ties, left = precision[rows[which.searchsorted(np.arange(len(inverse)))]], scores[items]
+    whole, single = np.flatnonzero(~lost.any(1)), scores.dtype
+    residual[whole] = scores[whole] * variance[:1, :, None].astype(single)
+    for items, rows, real in _padded(lost):
+        first, which = _runs_of_equals(rows)
+        ties = precision[rows[first]] * real[first, :, None]
+        among = np.take_along_axis(ties, rows[first, None], 2) * real[first, None]
+        diagonals(among)[:] += ~real[first]
+        inverse, hidden, left = np.linalg.inv(among), lost[items], scores[items]
         information = (diagonals(precision) - np.einsum("mkn,mkn->mn", ties, inverse @ ties))[which]
-        information[places] = 1 / diagonals(inverse)[which]
+        information[hidden] = 1 / diagonals(inverse)[which][real]
         variance[items] = spread = 1 / information
-        own = inverse.astype(scores.dtype)[which] @ left[places]
-        left -= ties.astype(scores.dtype)[which].swapaxes(1, 2) @ own
-        left *= spread[..., None].astype(scores.dtype)
-        left[places] = own
+        own = inverse.astype(single)[which] @ left[np.arange(len(items))[:, None], rows]
+        left -= ties.astype(single)[which].swapaxes(1, 2) @ own
+        left *= spread[..., None].astype(single)
+        left[hidden] = own[real]
         residual[items] = left
     return residual, variance
 
 
 def _inverses(precision: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Return ``inv(P_mm)`` once for each run of equal sets ``rows``, and each item's run."""
+    first, which = _runs_of_equals(rows)
+    return np.linalg.inv(precision[..., rows[first, :, None], rows[first, None]]), which
+
+
+def _runs_of_equals(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the first item of each run of equal (items, count) ``rows``, and each item's run."""
     new = np.ones(len(rows), bool)
     new[1:] = (rows[1:] != rows[:-1]).any(1)
-    return np.linalg.inv(precision[..., rows[new, :, None], rows[new, None]]), new.cumsum() - 1
+    return np.flatnonzero(new), new.cumsum() - 1
+
+
+def _padded(lost: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+    """Do as `by_count` in fewer batches, as small ones cost more in calls than in arithmetic.
+
+    Smaller sets are padded with -1. The third array is false there.
+    """
+    counts = lost.sum(1)
+    width = _PADDING // (int(np.count_nonzero(counts)) or 1) + 1
+    size_class = -(-counts // width)
+    for size in np.unique(size_class[counts > 0]):
+        items = np.flatnonzero(size_class == size)
+        real = np.arange(counts[items].max()) < counts[items, None]
+        rows = np.full(real.shape, -1)
+        rows[real] = np.nonzero(lost[items])[1]
+        step = max(_BATCH // (rows.shape[1] * lost.shape[1]), 1)
+        for some in (slice(first, first + step) for first in range(0, len(items), step)):
+            yield items[some], rows[some], real[some]
 
 
 def by_count(lost: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:

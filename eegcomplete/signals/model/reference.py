@@ -7,6 +7,7 @@ was marked. So a fill leaves free whatever ``P`` removes.
 
 from __future__ import annotations
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -18,6 +19,7 @@ _LAG = 8  # samples between the two ends of a difference
 _STEPS = 40  # differences for each channel that are enough; with under two, nothing is known
 _MOST_STEPS = 4096  # in all, so that a dense cap makes do with four for each channel
 _ROUNDING = 1e-3  # of a channel's variance: a sum below this is zero but for rounding
+_FAINT = 1e-5  # of a channel's variance: the most that a removed component keeps
 _AVERAGED = 0.01  # the size of the channels' sum, over one channel's, under an average reference
 
 
@@ -67,10 +69,15 @@ class Reference:
         return cls(covariance, _null_space(covariance), float(sum_size))
 
     @classmethod
-    def of_bands(cls, covariances: np.ndarray, null: np.ndarray) -> Reference:
-        """Take it from `Sources.covariance`, where the samples themselves do not show it."""
+    def of_bands(cls, covariances: np.ndarray, null: np.ndarray | None = None) -> Reference:
+        """Take it from band covariances, where the samples themselves do not show it.
+
+        Unless a model gives the ``null`` space, only an average reference is recognised.
+        """
         covariance = covariances[1:].sum(0)
         sum_size = np.sqrt(max(covariance.sum(), 0) / (covariance.diagonal().mean() or 1))
+        if null is None:
+            null = np.ones((int(sum_size < _AVERAGED), len(covariance)))
         return cls(covariance, null, float(sum_size))
 
     @property
@@ -115,7 +122,12 @@ class Reference:
 
 def _null_space(covariance: np.ndarray) -> np.ndarray:
     scale = np.sqrt(covariance.diagonal()).clip(1e-30)
-    power, axes = np.linalg.eigh(covariance / np.outer(scale, scale))
+    correlation = covariance / np.outer(scale, scale)
+    # If no eigenvalue is faint, a Cholesky factor shows that at a tenth of the cost.
+    with suppress(np.linalg.LinAlgError):
+        np.linalg.cholesky(correlation - _FAINT * np.eye(len(scale)))
+        return np.empty((0, len(scale)))
+    power, axes = np.linalg.eigh(correlation)
     # Rounding in a file leaves a removed component a little power, far below the next.
-    removed = (power < 1e-9) | ((power < 1e-5) & (power < 1e-3 * np.roll(power, -1)))
+    removed = (power < 1e-9) | ((power < _FAINT) & (power < 1e-3 * np.roll(power, -1)))
     return axes.T[: np.flatnonzero(removed).max(initial=-1) + 1] / scale

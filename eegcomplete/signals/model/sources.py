@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import numpy as np
 from scipy.fft import irfft, next_fast_len, rfft
@@ -15,7 +15,7 @@ from .autoregression import autocorrelation, shorten, sum_diagonals, toeplitz, w
 _SINGLE = 3e7  # the largest rough condition number that is left to single precision
 _ROUGH = 0.1  # the share of innovation variance that a preconditioner's filters may add
 _FREE = 30  # the size of a sum that the reference leaves free, over that of the largest component
-_FINE = 8192  # frequencies over the whole circle that resolve drift and mains
+_LAGS = 1024  # of an autocovariance at the least, so that its spectrum resolves drift and mains
 WHITE = 1e-8  # of a channel's variance: noise in the bands that a low-pass or resampling emptied
 _BANDS, _POINTS = 8, 6  # the scored range in log-spaced bands, and frequencies in each
 
@@ -120,7 +120,8 @@ class Sources:
 
     def precision(self, length: int) -> np.ndarray:
         """Return the inverse spectra of the components at the frequencies of a real FFT."""
-        return np.abs(rfft(self.filters, length)) ** 2
+        response = rfft(self.filters, length)
+        return response.real**2 + response.imag**2
 
     def variances(self, frequencies: np.ndarray) -> np.ndarray:
         """Return the core's variances at frequencies in Hz, as (components, frequencies)."""
@@ -134,18 +135,12 @@ class Sources:
         ``sum(r(t) ((N - |t|) cos(w t) - sin(w |t|) / sin(w))) / N``. Unlike the spectrum itself,
         this holds what the stretch's ends leak into empty bands.
         """
-        spectra, lags = self._spectra(8 * length), np.arange(length)
-        both_ways = irfft(spectra)[:, :length] * np.where(lags, 2, 1)
+        (autocovariance, least), lags = _autocovariance(self, max(length, _LAGS)), np.arange(length)
+        both_ways = autocovariance[:, :length] * np.where(lags, 2, 1)
         cosines, sines = rfft([both_ways * (length - lags), both_ways], 2 * length)[..., :length]
         variance = cosines.real
         variance[:, 1:] += sines.imag[:, 1:] / np.sin(np.pi * lags[1:] / length)
-        return np.maximum(variance / length, spectra.min(1, keepdims=True))
-
-    def _spectra(self, least: int) -> np.ndarray:
-        """Return the components' spectra at the frequencies of a real FFT of ``least`` or more."""
-        spectra = 1 / self.precision(2 * next_fast_len(max(least, _FINE) // 2, real=True))
-        spectra[:, 0] = spectra[:, 1]  # drift has no finite power at zero frequency
-        return spectra
+        return np.maximum(variance / length, least)
 
     def spectrum(self, frequencies: np.ndarray) -> np.ndarray:
         """Return the spectrum of the median channel."""
@@ -198,7 +193,7 @@ class Sources:
 
         Half of it has the mean channel's spectrum, and half is white.
         """
-        lags = irfft(self._spectra(8 * self.order))[:, : self.order + 1]
+        lags = _autocovariance(self, _LAGS)[0][:, : self.order + 1].copy()
         noise = (self.loadings**2 / self.channel_variance[:, None]).mean(0) @ lags
         noise[0] += 1
         lags += share * np.outer(self.unmixing**2 @ self.channel_variance, noise)
@@ -211,3 +206,11 @@ class Sources:
         gain[:, 0] = gain[:, 1]  # drift has no finite power at zero frequency
         noise = rng.standard_normal((*gain.shape, 2), np.float32).view(np.complex64)[..., 0]
         return self.loadings @ irfft(noise * gain)[:, :n_times]
+
+
+@lru_cache(maxsize=2)
+def _autocovariance(sources: Sources, n_lags: int) -> tuple[np.ndarray, np.ndarray]:
+    """Return the (components, n_lags) autocovariances, and the least power in each spectrum."""
+    spectra = 1 / sources.precision(2 * next_fast_len(4 * n_lags, real=True))
+    spectra[:, 0] = spectra[:, 1]  # drift has no finite power at zero frequency
+    return irfft(spectra)[:, :n_lags].copy(), spectra.min(1, keepdims=True)

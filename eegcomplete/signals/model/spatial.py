@@ -25,8 +25,7 @@ class Spatial:
     covariance : ndarray, shape (channels, channels)
     null : ndarray, shape (channels, sums)
         An orthonormal basis ``N`` of the null space.
-    exact : ndarray, shape (channels, channels)
-        A precision that holds the null space, and sums that are nearly zero, to be exact.
+    reference : Reference or None
     calibration : ndarray, shape (channels,)
         The mean energy of an inlier's residual, over the variance that `precision` gives it.
     """
@@ -34,7 +33,7 @@ class Spatial:
     scale: np.ndarray
     covariance: np.ndarray
     null: np.ndarray
-    exact: np.ndarray
+    reference: Reference | None
     calibration: np.ndarray
 
     @classmethod
@@ -46,13 +45,20 @@ class Spatial:
         calibration: np.ndarray | None = None,
     ) -> Spatial:
         """Take a covariance in the data's unit."""
-        units, exact, null = np.outer(scale, scale), np.eye(len(scale)), np.empty((len(scale), 0))
+        null = np.empty((len(scale), 0))
         if reference is not None:
-            steps = reference.covariance / units
-            exact = np.linalg.inv(steps / (np.median(steps.diagonal()) or 1) + 1e-7 * exact)
             null = orthonormal(reference.null_within(_NEARLY_AVERAGED) * scale)
         calibration = np.ones(len(scale)) if calibration is None else calibration
-        return cls(scale, covariance / units, null, exact, calibration)
+        return cls(scale, covariance / np.outer(scale, scale), null, reference, calibration)
+
+    @cached_property
+    def exact(self) -> np.ndarray:
+        """A precision that holds the null space, and sums that are nearly zero, to be exact."""
+        identity = np.eye(len(self.scale))
+        if self.reference is None:
+            return identity
+        steps = self.reference.covariance / np.outer(self.scale, self.scale)
+        return np.linalg.inv(steps / (np.median(steps.diagonal()) or 1) + 1e-7 * identity)
 
     @cached_property
     def precision(self) -> np.ndarray:

@@ -145,6 +145,8 @@ def clear_consistent(spatial: Spatial, screened: Screen, cosines: np.ndarray) ->
     """
     outlier = screened.outlier.copy()
     some = np.flatnonzero(outlier.any(1) & screened.inlier.any(1))
+    if not len(some):
+        return screened
     residual = leave_one_out(spatial.exact, spatial.exact @ cosines[some], screened.lost[some])[0]
     confirmed = outlier[some] & (energy_of(residual) > _CONSISTENT * screened.energy[some])
     outlier[some] &= confirmed.any(1, keepdims=True)  # one channel's residual may vanish by chance

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -60,12 +60,12 @@ def detect(source: Source) -> Findings:
     silent = seen.silent[(seen.silent.length - 1) * source.n_channels >= _SILENT]
     silent = silent.on(np.arange(source.n_channels)) if source.n_channels > 3 else Runs()
     zero = _zero_channels(source, seen)
-    stepped = _stepped_channels(replace(source, hidden=source.hidden | silent))
+    stepped = _stepped_channels(source.hiding(silent))
     rows = np.setdiff1d(np.arange(source.n_channels), np.r_[zero, stepped])
     counted = np.isin(seen.held[0], rows)
     silent = silent.take(rows).put(rows)
     flat = Runs.of(*seen.held[:, counted]) | silent
-    glitch, transient = _outliers(replace(source, hidden=source.hidden | flat), seen, rows)
+    glitch, transient = _outliers(source.hiding(flat), seen, rows)
     spoilt = seen.cells(flat | glitch | transient)
     rails = [rail for row in rows for rail in find_rails(source, seen, row, spoilt[row])]
     # Zero is the extreme of any channel with an offset, but a stay there is a dropout.

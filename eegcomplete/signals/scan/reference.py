@@ -44,24 +44,23 @@ def were_reference(good: np.ndarray, bad: np.ndarray, rereferenced: bool) -> np.
     if not len(usable):
         return verdicts
     rows, reference = reference_of(np.concatenate([good, bad[usable]]))
-    if reference is None or (n_good := np.count_nonzero(rows < len(good))) < 3:
+    if reference is None or (n_good := int(np.sum(rows < len(good)))) < 3:
         return verdicts
     linked, custom = np.any(reference.opposite, axis=1), rereferenced and not reference.anchors
     for index in range(n_good, len(rows)):
-        among = np.ix_(*[np.r_[:n_good, index]] * 2)
-        verdict = linked[index] or _was_reference(reference.covariance[among], custom)
+        verdict = linked[index] or _was_reference(reference.covariance, n_good, index, custom)
         verdicts[usable[rows[index] - len(good)]] = verdict
     return verdicts
 
 
-def _was_reference(covariance: np.ndarray, custom: bool) -> bool:
-    """Judge the last channel; ``custom`` if the reference is known to be one electrode."""
-    power, shared, own = covariance.diagonal()[:-1], covariance[-1, :-1], covariance[-1, -1]
+def _was_reference(covariance: np.ndarray, n_good: int, row: int, custom: bool) -> bool:
+    """Judge a row against the first ones; ``custom`` if the reference is one electrode."""
+    others, shared = covariance[:n_good, :n_good], covariance[row, :n_good]
+    power, own = others.diagonal(), covariance[row, row]
     if not power.all():
         return False
     if own == 0:
         # Subtracted from itself it is zero, and its fault is nearly all that the others hold.
-        others = covariance[:-1, :-1]
         alike = others.mean(axis=0) ** 2 > 0.9 * power * others.mean()
         return custom and bool(alike.mean() > 0.9)
     # One of one or two reference electrodes appears in every channel, times -1 or -1/2.

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, reduce
 
 import numpy as np
@@ -30,6 +30,10 @@ class Source:
     sfreq: float
     hidden: Runs = field(default_factory=Runs)
     breaks: np.ndarray = field(default_factory=lambda: np.empty(0, np.int64))
+
+    def hiding(self, more: Runs) -> Source:
+        """Return the source with more samples hidden."""
+        return replace(self, hidden=self.hidden | more) if more else self
 
     def block(self, start: int, stop: int, rows: np.ndarray | None = None) -> np.ndarray:
         """Return samples of some or all channels."""
@@ -112,12 +116,13 @@ def scan(source: Source) -> Scan:
         # The overlap lets a hold that straddles two blocks show its length in the first.
         values = source.block(start, start + width + 2 * hold)
         own = values[:, :width]
-        finite = np.isfinite(own)
-        lost = Runs() if finite.all() else Runs.from_mask(~finite, start)
-        low, high = _extremes(own, cell)
-        if np.isinf(low).any() or np.isinf(high).any():
-            own[~finite] = np.nan
-            low, high = _extremes(own, cell)
+        # These extremes keep NaN, so a block without any is not searched for it.
+        lost, (low, high) = Runs(), _extremes(own, cell, np.minimum, np.maximum)
+        if not np.isfinite([low, high]).all():
+            missing = ~np.isfinite(own)
+            np.copyto(own, np.nan, where=missing)
+            lost = Runs.from_mask(missing, start)
+            low, high = _extremes(own, cell, np.fmin, np.fmax)
         rows = _may_hold(values, hold)
         holds = [_holds(source, row, values[row], start, hold) for row in rows]
         return (
@@ -155,9 +160,9 @@ def _silent(values: np.ndarray, start: int) -> Runs:
     return Runs.of(0, times, times + 1)
 
 
-def _extremes(values: np.ndarray, cell: int) -> tuple[np.ndarray, np.ndarray]:
+def _extremes(values: np.ndarray, cell: int, *functions: np.ufunc) -> list[np.ndarray]:
     starts = np.arange(0, values.shape[1], cell)
-    return np.fmin.reduceat(values, starts, axis=1), np.fmax.reduceat(values, starts, axis=1)
+    return [function.reduceat(values, starts, axis=1) for function in functions]
 
 
 def _pointed(values: np.ndarray, cell: int, extremes: np.ndarray, side: int) -> np.ndarray:
