@@ -10,9 +10,10 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from scipy.fft import dct, idct
+from scipy.fft import dct, idct, next_fast_len
 
 from ..signals.statistics import detrended
+from ..signals.threads import each
 from .layout import Layout, Recording
 from .log import RepairLog
 from .samples import Samples
@@ -76,11 +77,14 @@ class Outcomes:
         common = ~np.isin(layout.names(rows), [*before.info["bads"], *after.info["bads"]])
         together = not trials.conditions()  # as where each word or picture has its own name
         trials = trials.as_one() if together else trials
-        names, sides = trials.conditions()[:_MOST_CONDITIONS], []
-        for inst in (before, after):
+        names = trials.conditions()[:_MOST_CONDITIONS]
+
+        def side(inst: Recording) -> list[Outcome]:
             own = Trials.of(inst) if layout.epoch else trials
             own = own.as_one() if together else own
-            sides.append(_measure(inst, own, names, rows, common) if names else [])
+            return _measure(inst, own, names, rows, common) if names else []
+
+        sides = each(side, (before, after))
         counts = [int(np.sum(trials.names == name)) for name in names]
         conditions = dict(zip(names, zip(counts, *sides, strict=True), strict=True))
         return cls(int(rows[0]), int(common.sum()), conditions)
@@ -132,29 +136,36 @@ def _measure(
     outcomes = []
     for name in names:
         amplitudes, quiet = list[np.ndarray](), 0
-        sums = np.zeros((_GROUPS, *_slow(np.zeros((common.sum(), wave.sum())), layout).shape))
+        sums = np.zeros((_GROUPS, common.sum(), wave.sum()))
         for start in first[usable & (trials.names == name)]:
             trial = samples.read(rows[good], start, start + len(times))
             if not np.isfinite(trial).all():
                 continue
             trial = detrended(trial)
-            smooth = idct(_slow(trial, layout), n=len(times), norm="ortho")[:, inner]
-            quiet += bool(np.ptp(smooth, axis=1).max(initial=0) <= RANGE)
+            quiet += bool(np.ptp(_smooth(trial, layout)[:, inner], axis=1).max(initial=0) <= RANGE)
             trial = trial[common[good]]
-            sums[len(amplitudes) % _GROUPS] += _slow(trial[:, wave], layout)
+            sums[len(amplitudes) % _GROUPS] += trial[:, wave]
             level = trial[:, baseline].mean(1) if baseline.any() else 0
             amplitudes.append(trial[:, peak].mean(1) - level)
         n, error, reliability = len(amplitudes), np.nan, np.nan
         if n > 1 and common.any():
             error = np.sqrt(np.var(amplitudes, axis=0, ddof=1).mean() / n)
-            reliability = _split_half(sums[:n, :, 1:])
+            reliability = _split_half(_slow(sums[:n], layout)[..., 1:])
         outcomes.append(Outcome(n, quiet, float(error), reliability))
     return outcomes
 
 
 def _slow(data: np.ndarray, layout: Layout) -> np.ndarray:
-    """Return the orthonormal cosine coefficients of (channels, times), up to `HIGHEST`."""
-    return dct(data, norm="ortho")[:, : int(2 * HIGHEST * data.shape[1] / layout.sfreq) + 1]
+    """Return the orthonormal cosine coefficients of (..., times), up to `HIGHEST`."""
+    return dct(data, norm="ortho")[..., : int(2 * HIGHEST * data.shape[-1] / layout.sfreq) + 1]
+
+
+def _smooth(trial: np.ndarray, layout: Layout) -> np.ndarray:
+    """Low-pass (channels, times) at `HIGHEST`, mirrored up to a length that transforms fast."""
+    length = trial.shape[1]
+    fast = next_fast_len(length, real=True)
+    mirrored = np.hstack([trial, trial[:, ::-1][:, : fast - length]], dtype=np.float32)
+    return idct(_slow(mirrored, layout), n=fast, norm="ortho")[:, :length]
 
 
 def _split_half(sums: np.ndarray) -> float:

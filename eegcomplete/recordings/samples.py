@@ -75,7 +75,7 @@ class Samples:
     def read(self, rows: np.ndarray, start: int, stop: int) -> np.ndarray:
         """Return a new float64 array of shape (len(rows), stop - start)."""
         if self._array is None:
-            return np.asarray(self.inst.get_data(rows, int(start), int(stop)), np.float64)
+            return np.asarray(self.inst[rows, int(start) : int(stop)][0], np.float64)
         values, index = np.empty((len(rows), stop - start)), _index(rows)
         for epochs, times, columns in self._parts(start, stop):
             part = self._array[epochs, index, times].swapaxes(0, 1)

@@ -30,13 +30,16 @@ def window_weights(windows: np.ndarray) -> np.ndarray:
 
 
 def narrow_covariances(
-    windows: np.ndarray, weights: np.ndarray, sfreq: float
+    windows: np.ndarray, weights: np.ndarray, sfreq: float, lower: np.ndarray = _NARROW
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Return each narrow band's covariance, its number of frequencies, and the band it is in."""
+    """Return each narrow band's covariance, its number of frequencies, and the band it is in.
+
+    ``lower`` has the narrow bands' lower edges in Hz.
+    """
     n_channels, n_windows, length = windows.shape
     taper = np.hanning(length + 2)[1:-1]
     taper *= np.sqrt(2 / length / (taper @ taper) / weights.sum())
-    edges = rfftfreq(length, 1 / sfreq).searchsorted(np.append(_NARROW, np.inf))
+    edges = rfftfreq(length, 1 / sfreq).searchsorted(np.append(lower, np.inf))
     used = np.flatnonzero(np.diff(edges))
 
     gains = np.sqrt(weights[:, None]) * taper
@@ -55,7 +58,7 @@ def narrow_covariances(
     step = max(_CHUNK // (n_windows * length), 1)
     each(transform, [slice(first, first + step) for first in range(0, n_channels, step)])
     sums = np.array(each(covariance, used.tolist()))
-    return sums, np.diff(edges)[used], np.searchsorted(BANDS, _NARROW[used], "right") - 1
+    return sums, np.diff(edges)[used], np.searchsorted(BANDS, lower[used], "right") - 1
 
 
 def widen(narrow: np.ndarray, band: np.ndarray) -> np.ndarray:
@@ -66,7 +69,7 @@ def widen(narrow: np.ndarray, band: np.ndarray) -> np.ndarray:
 def band_covariances(windows: np.ndarray, sfreq: float, *, trends: bool = False) -> np.ndarray:
     """Return the robust covariance in each of `BANDS`; with ``trends``, the first has those too."""
     weights = window_weights(windows)
-    narrow, _, band = narrow_covariances(windows, weights, sfreq)
+    narrow, _, band = narrow_covariances(windows, weights, sfreq, BANDS)
     covariance = widen(narrow, band)
     if trends:
         covariance[0] += trend_covariance(windows, weights)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from ..learn.sample import sample_of
 from ..learn.start import start
 from ..model.mixture import completed, typical
 from ..statistics import SCORED, band_covariances, diagonals
+from ..threads import both
 from ..track import Track
 
 REFERENCE = ""  # the name of one more channel, which is zero: whatever the reference was
@@ -55,11 +57,13 @@ class Template:
         rows, sample = sample_of([track], _SECONDS)
         if sample is None or len(rows) < _FEWEST:
             return None
-        begun = start(sample, track.sfreq, evoked=False)
+        begun, faults = both(
+            partial(start, sample, track.sfreq, evoked=False),
+            lambda: glance(track, focal=False).faults,
+        )
         clean, power = begun.sample, begun.spatial.scale**2
         sound = (power < _LOUD * np.median(power)) & (begun.screen.outlier.mean(0) < _OFTEN)
         # What looks like a swap may be how this cap is wired, which only the others can tell.
-        faults = glance(track, focal=False).faults
         sound &= ~np.isin(rows, [fault.channel for fault in faults if fault.kind != SWAPPED])
         if sound.sum() < _FEWEST:
             return None

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.polynomial.legendre import legval
 from scipy.spatial.distance import cdist
 
-from ..statistics import SCORED, diagonals
+from ..statistics import SCORED, diagonals, without_common
 from .mixture import Mixture, typical
 
 _SHELLS = ((0.4, 20), (0.65, 60), (0.8, 110), (0.92, 240))  # radius, and number of dipoles
@@ -120,8 +120,7 @@ def likeness(covariances: np.ndarray) -> np.ndarray:
     pooled = (covariances / typical(covariances))[SCORED].sum(0)
     # A large channel must not set the reference.
     weights = 1 / np.maximum(diagonals(pooled), np.median(diagonals(pooled)) or 1)
-    reference = np.eye(len(pooled)) - weights / weights.sum()
-    pooled = reference @ pooled @ reference.T
+    pooled = without_common(pooled, weights / weights.sum())
     return pooled / np.sqrt(diagonals(pooled).clip(1e-30))
 
 
