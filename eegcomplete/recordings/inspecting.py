@@ -45,13 +45,14 @@ def add_faults(
                 f"of them, and {FEWEST_SECONDS:g} s of good data. Check them by eye."
             )
         own = [fault._replace(channel=rows[fault.channel]) for fault in inspection.faults]
-        for cause, runs in by_kind(own).items():
+        kinds = by_kind(own)
+        for cause, runs in kinds.items():
             found.add(cause, runs)
         faults += own
         bridged += [layout.names(rows[[*pair]]) for pair in inspection.bridged]
         if inspection.bad_reference:
             common.append(kind)
-        faulty = Runs.union(*by_kind(own).values())
+        faulty = Runs.union(*kinds.values())
         faulty -= faulty.shared(len(rows)).on(rows)
         for electrode, its in shared_electrodes(samples.inst.info, rows, faulty).items():
             found.notes.append(

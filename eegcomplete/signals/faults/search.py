@@ -21,10 +21,9 @@ import numpy as np
 from scipy.special import expit, logit
 
 from ..runs import Runs
-from ..statistics import diagonals
 from ..threads import own_threads
 from ..track import Track
-from . import excerpt
+from . import cap, excerpt
 from .bands import EEG, SIZES
 from .judge import Judge
 from .network import KINDS
@@ -35,13 +34,9 @@ _LIKELY = 0.9  # the probability from which a channel is faulty throughout
 _PLAIN = 0.8  # that which some window of a span must reach; among thousands, some come near
 _COSTLY = 0.95  # the same for a fault of the whole cap, which costs a trial and is not repaired
 _TOGETHER = 0.3  # the share of two faults' time that they must have in common to be one event
-_RELATED = 0.2  # the correlation with some other channel, below which one holds no scalp EEG
 _OFTEN = 0.02  # the share of a channel's time in possible faults, from which it is a suspect
-_MOST = 0.6  # the share of faulty channels beyond which there is no sound cap to judge them by
 _UNLIKE = 2.5  # times a channel's excess power in the next run, from which it is in another state
 _CERTAIN = 6.0  # log odds beyond which one run does not outvote the others further
-_BRIDGED = 0.04  # the variance of a difference, over that between the usual nearest neighbours
-_COMMON = 8.0  # the variance that all channels share, over the rest, which no sound reference has
 
 
 @dataclass(frozen=True, eq=False)
@@ -121,27 +116,22 @@ def inspect(track: Track, *, focal: bool, verdict: Mapping[int, ChannelOdds]) ->
                 judge.lasting[index] = verdict[row].outputs
         probability = expit(judge.lasting[:, 0])
         doubtful, lasting = judge.rows[probability > POSSIBLE], lasting_faults(judge, track.n_times)
-        if not focal and _unrelated(judge):
-            return Inspection(suspects=judge.rows.tolist(), no_eeg=True)
-        if len(lasting) > _MOST * len(judge.rows):
-            return Inspection(suspects=doubtful.tolist(), no_eeg=True)
+        if everyone := _without_eeg(judge, lasting):
+            return Inspection(suspects=everyone, no_eeg=True)
         spans = find_spans(judge, track, probability > _LIKELY)
     sure = plain(spans, track.n_times)
     possible = Runs.union(*(runs for kind, runs in by_kind(spans).items() if kind not in IN_ALL))
     time = (possible - Runs.union(*by_kind(sure).values())).count(track.n_channels)
     suspects = np.union1d(doubtful, np.flatnonzero(time > _OFTEN * track.n_times))
-    sound = probability <= _LIKELY
-    norms = judge.norms
-    covariance = np.tensordot(norms.unit[: len(SIZES)][EEG], norms.covariance[EEG], 1)[
-        np.ix_(sound, sound)
-    ]
-    common, total = covariance.mean(), diagonals(covariance).mean()
+    sound, norms = probability <= _LIKELY, judge.norms
+    covariance = np.tensordot(norms.unit[: len(SIZES)][EEG], norms.covariance[EEG], 1)
+    covariance = covariance[np.ix_(sound, sound)]
     return Inspection(
         lasting + sure,
         np.setdiff1d(suspects, [fault.channel for fault in lasting]).tolist(),
         examined=1.0,
-        bridged=[tuple(pair) for pair in judge.rows[sound][_bridged(covariance)].tolist()],
-        bad_reference=bool(sound.sum() > 3 and common > _COMMON * (total - common)),
+        bridged=[tuple(pair) for pair in judge.rows[sound][cap.bridged_pairs(covariance)].tolist()],
+        bad_reference=cap.has_bad_reference(covariance),
         judge=judge,
     )
 
@@ -156,12 +146,10 @@ def glance(track: Track, *, focal: bool) -> Inspection:
         probability, _, in_all = window_odds(judge, evidence, doubtful)
     suspects = doubtful | (np.mean((probability > _PLAIN) & ~in_all[:, None], axis=0) > _OFTEN)
     lasting = lasting_faults(judge, track.n_times)
-    unrelated = not focal and _unrelated(judge)
-    no_eeg, suspects = unrelated or len(lasting) > _MOST * len(judge.rows), suspects | unrelated
     examined = judge.seconds * track.sfreq / excerpt.stretches(track).length.sum()
-    return Inspection(
-        [] if no_eeg else lasting, judge.rows[suspects].tolist(), examined, no_eeg, judge=judge
-    )
+    if everyone := _without_eeg(judge, lasting):
+        return Inspection([], everyone, examined, no_eeg=True, judge=judge)
+    return Inspection(lasting, judge.rows[suspects].tolist(), examined, judge=judge)
 
 
 def lasting_faults(judge: Judge, n_times: int) -> list[Fault]:
@@ -201,17 +189,10 @@ def plain(spans: list[Fault], n_times: int) -> list[Fault]:
     return found
 
 
-def _unrelated(judge: Judge) -> bool:
-    """Tell whether most channels are like no other, which on a scalp they always are."""
-    covariance = judge.norms.covariance[EEG].mean(0)
-    scale = np.sqrt(diagonals(covariance)).clip(1e-30)
-    alike = np.abs(covariance / np.outer(scale, scale) - np.eye(len(scale)))
-    return bool(np.quantile(alike.max(1), 0.75) < _RELATED)
-
-
-def _bridged(covariance: np.ndarray) -> np.ndarray:
-    """Return the pairs whose electrical distance, ``var(x_i - x_j)``, is far below the usual."""
-    distance = diagonals(covariance)[:, None] + diagonals(covariance) - 2 * covariance
-    diagonals(distance)[:] = np.inf
-    close = distance < _BRIDGED * np.median(distance.min(1))
-    return np.argwhere(np.triu(close & (len(distance) > 3), 1))
+def _without_eeg(judge: Judge, lasting: list[Fault]) -> list[int]:
+    """Return the suspects of a cap that has no sound channels to judge by; otherwise none."""
+    if not judge.focal and cap.unrelated(judge.norms.covariance[EEG].mean(0)):
+        return judge.rows.tolist()
+    if len(lasting) > cap.MOST_FAULTY * len(judge.rows):
+        return judge.rows[expit(judge.lasting[:, 0]) > POSSIBLE].tolist()
+    return []
