@@ -35,9 +35,10 @@ else:
         table = datasets.load("muse").to_data_frame(index="time")
     else:
         print("Simulated EEG")
-        table = datasets.simulate(60, n_channels=4, sfreq=SFREQ).to_data_frame(index="time")
+        cap = datasets.simulate(60, sfreq=SFREQ).set_eeg_reference(["Fz"])
+        table = cap.pick(["T7", "F7", "F8", "T8"]).to_data_frame(index="time")
         swings = 3000 * np.sin(0.1 * rng.normal(size=len(table)).cumsum()) * (table.index > 25)
-        table["Fz"] = (table["Fz"] + swings).clip(-1000, 1000)
+        table["F7"] = (table["F7"] + swings).clip(-1000, 1000)
         table["timestamps"] = table.index + rng.normal(0, 3e-4, len(table))
     arrived = rng.random(len(table)) > 0.02
     table = table[arrived[np.arange(len(table)) // 12]]
@@ -67,9 +68,10 @@ fig = viz.plot_damage(log)
 # %%
 # Act on the warning
 # ------------------
-# Most packets were repaired, but most of the saturation was not. Three other electrodes say too
-# little about the fourth, so those stretches are annotated ``BAD_unrepaired``. The traces show that
-# the electrode was loose, and that its samples between those stretches are no EEG either.
+# One electrode keeps running into its limit. Three others say too little about it, so many of
+# those stretches cannot be repaired. Marking them would cost all channels their epochs, so
+# ``repair`` gave up that channel instead, and put it in ``info["bads"]``. The traces show that it
+# was loose, and that its samples between those stretches are no EEG either.
 
 fig, panels = plt.subplots(len(raw.ch_names), sharex=True, figsize=(8.5, 4), layout="constrained")
 for axes, name, values in zip(panels, raw.ch_names, raw.get_data(units="uV"), strict=True):
@@ -79,17 +81,16 @@ panels[-1].set_xlabel("Time (s)")
 plt.show()
 
 # %%
-# An annotation costs all channels their epochs, so it is cheaper to give up that one channel.
 # ``log.spans()`` lists each missing span with its cause, and whether it was repaired.
 
 spans = pd.DataFrame(log.spans())
 print(spans.groupby(["cause", "status"])["duration"].sum().round(1).to_string())  # seconds
 
-seconds_bad = spans.query("status != 'repaired'").groupby("channel")["duration"].sum()
-loose = list(seconds_bad.index[seconds_bad > 0.1 * raw.duration])
-print("Giving up", loose)
+# %%
+# We drop the loose channel, and repair the others with an interval for each sample.
 
-kept = raw.copy().drop_channels(loose)
+print("Dropping", repaired.info["bads"])
+kept = raw.copy().drop_channels(repaired.info["bads"])
 repaired, log = eegcomplete.repair(kept, uncertainty=True)
 print(log)
 

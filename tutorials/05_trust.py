@@ -69,8 +69,8 @@ print(result)
 fig = viz.plot_validation(result)
 
 # %%
-# The rows named ``tucker`` are the default ``repair``. Trust it where "Error" is low enough for
-# your analysis, and trust the log where "Expected" is close to that.
+# The rows with a figure under "Expected" are those of ``repair``, named by what made the fill.
+# Trust it where "Error" is low enough for your analysis, and trust the log where the two are close.
 #
 # Mind the power
 # --------------

@@ -10,7 +10,8 @@ A headset sends a few samples at a time, and a decoder cannot wait for the futur
 # Check the cap
 # -------------
 # A stream needs no calibration. Within five seconds, ``stream.quality`` gives each electrode's
-# state. Here one electrode is made flat and one noisy; real EEG may have faults of its own.
+# state. Here C3 is made flat and C4 noisy. Five seconds are little to judge by, so a sound
+# electrode at the rim of a sparse cap may be named too.
 
 import os
 
@@ -73,7 +74,7 @@ received[:, packets] = np.nan
 # too; without it, the pop would be returned as measured, but would still inform no fill.
 #
 # Expect one warning. A lost packet can only be forecast, so its expected error can pass
-# ``max_error`` within a few samples. The packets are the spikes in the lowest panel.
+# ``max_error`` within a few samples.
 
 stream = eegcomplete.Stream(model, live.info, detect="all")
 chunks, reports = [], []

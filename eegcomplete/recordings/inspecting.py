@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -92,14 +93,17 @@ def name_suspects(found: Survey, samples: Samples) -> list[Fault]:
 def by_type(found: Survey, samples: Samples) -> Iterator[tuple[str, np.ndarray, Track, bool]]:
     """Yield each type that is searched by itself: its name, rows and track, and if it is focal.
 
-    A denser cap than the search was trained on comes in interleaved parts.
+    A denser cap than the search was trained on comes in interleaved parts. Clipped peaks are shown
+    as they were measured, or an electrode that swings from rail to rail would leave nothing to see.
     """
     types = np.array(samples.layout.ch_types)[found.rows]
     for kind in dict.fromkeys(types.tolist()):
         own = found.rows[types == kind]
         parts = -(-len(own) // MOST_CHANNELS)
         for rows in (own[first::parts] for first in range(parts)):
-            yield kind, rows, found.track_of(samples, rows), kind in FOCAL
+            track = found.track_of(samples, rows)
+            peaks = Runs.union(*(rail.peaks for rail in track.rails))
+            yield kind, rows, replace(track, missing=track.missing - peaks), kind in FOCAL
 
 
 def _note(found: Survey, layout: Layout, kind: str, rows: np.ndarray, seen: Inspection) -> None:
@@ -108,7 +112,8 @@ def _note(found: Survey, layout: Layout, kind: str, rows: np.ndarray, seen: Insp
     found.examined = min(found.examined, seen.examined)
     if seen.no_eeg:
         found.notes.append(
-            f"Most {kind} channels look faulty ({listing(layout.names(rows[seen.suspects]))}), so "
-            "there are no sound ones to judge or repair them by. Check that the electrodes, the "
+            f"Most {kind} channels look faulty, or unrelated to each other "
+            f"({listing(layout.names(rows[seen.suspects]))}), so there are no sound ones to judge "
+            "or repair them by. Unless the electrodes are few and far apart, check that they, the "
             "reference and the ground were connected."
         )

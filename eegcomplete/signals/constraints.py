@@ -9,20 +9,33 @@ import numpy as np
 from .blocks import Block
 from .bridge import distances_to
 from .fill import Fill
+from .runs import Pieces, Runs
 from .track import Track
 
+_HEIGHT = 30**-0.5  # the RMS of a parabola above its chord, over its end's slope times its length
 _RAMP = 0.05  # seconds over which a shift fades in from a measured neighbour
 
 
 def beyond_rails(fill: Fill, track: Track) -> Fill:
-    """Hold the fill of each clipped peak at or beyond its rail, where the truth must lie."""
+    """Hold the fill of each clipped peak at or beyond its rail, where the input must have been.
+
+    If it was a known fault of the electrode that reached the rail, that says nothing of the EEG,
+    and the fill is not held. A fill that has to move is less certain than the model thought: by
+    the size of the move, or by the peak's likely height above the rail if that is less.
+    """
     if not any(rail.peaks & fill.runs for rail in track.rails):
         return fill
-    values = fill.values.copy()
+    runs, values, doubt = fill.runs, fill.values.copy(), np.zeros(len(fill.values))
+    faulty = Runs.union(*track.faults.values()).overlap(Pieces(runs.channel, runs.start, runs.stop))
     for rail in track.rails:
-        places = fill.places(rail.peaks & fill.runs)
+        peaks = rail.peaks & runs[faulty == 0]
+        places, height = fill.places(peaks), _HEIGHT * rail.slope * peaks.length
         values[places] = (np.maximum if rail.side > 0 else np.minimum)(values[places], rail.level)
-    return replace(fill, values=values)
+        moved = np.abs(values[places] - fill.values[places])
+        doubt[places] = np.minimum(moved, height.repeat(peaks.length))
+    added = np.add.reduceat(doubt**2, runs.origins + runs.start) / runs.length
+    std = None if fill.std is None else np.hypot(fill.std, doubt, dtype=np.float32)
+    return replace(fill, values=values, variance=fill.variance + added, std=std)
 
 
 def zero_in_baseline(fill: Fill, track: Track) -> Fill:

@@ -37,12 +37,15 @@ class Rail:
         The samples at the limit.
     peaks : Runs
         Those of them that cut off a brief peak, so that the truth lies at or beyond ``level``.
+    slope : float
+        The median step into those peaks.
     """
 
     level: float
     side: int
     runs: Runs
     peaks: Runs
+    slope: float
 
     def take(self, rows: np.ndarray) -> Rail:
         """Renumber the channels as `Runs.take` does."""

@@ -34,6 +34,28 @@ def test_reviewed_faults_keep_a_clipped_peak_beyond_its_rail(raw):
     assert abs(repaired.get_data("C3")[0, clipped]).min() >= limit
 
 
+def swinging(raw):
+    """Return a copy in which C3 swings from rail to rail for five seconds, and those times."""
+    loose = (raw.times > 20) & (raw.times < 25)
+    swings = 3e-3 * np.sin(0.3 * np.random.default_rng(0).normal(size=len(loose)).cumsum())
+    copy = raw.copy().apply_function(lambda x: (x + swings * loose).clip(-1e-3, 1e-3), "C3")
+    return copy, loose
+
+
+def test_an_electrode_that_swings_between_the_rails_is_not_called_repaired(raw):
+    damaged, _ = swinging(raw)
+    with pytest.warns(RuntimeWarning, match="If the electrode was loose"):
+        _, log = repair(damaged)
+    assert log.unrepaired.sum() > 2 * log.repaired.sum()
+
+
+def test_the_search_replaces_swings_between_the_rails_by_eeg(raw):
+    damaged, loose = swinging(raw)
+    repaired, _ = repair(damaged, detect="all")
+    true, found = (inst.get_data("C3")[0, loose] for inst in (raw, repaired))
+    assert np.sqrt(np.mean((found - true) ** 2)) < 0.6 * true.std()
+
+
 def test_faults_of_another_stretch_are_refused(raw):
     damaged = datasets.damage(raw, "pops")[0]
     faults = find_faults(damaged.copy().crop(0, 30, include_tmax=False))

@@ -56,7 +56,10 @@ def _rail(source: Source, row: int, level: float, side: int, stays: _Stays) -> R
     start, stop = stays.start, stays.stop
     brief = stop - start <= _BRIEF * source.sfreq
     peak = brief & _is_approached(source.sample[row], level, stays.flanks)
-    return Rail(level, side, Runs.of(row, start, stop), Runs.of(row, start[peak], stop[peak]))
+    steps = np.abs(stays.flanks[peak][:, [0, 3]] - stays.flanks[peak][:, [1, 2]])
+    slope = np.median(steps[np.isfinite(steps)]) if np.isfinite(steps).any() else 0
+    peaks = Runs.of(row, start[peak], stop[peak])
+    return Rail(level, side, Runs.of(row, start, stop), peaks, float(slope))
 
 
 def _recurring(seen: Scan, row: int) -> list[float]:
