@@ -192,7 +192,11 @@ def run(
     withheld = withheld_references(samples, found)
     priors = priors_of(model, samples, found, withheld)
     baseline = true_baseline(samples, found.rows, found.missing) if found.missing else None
-    tracks = {kind: replace(found.track(samples, kind), baseline=baseline) for kind in found.groups}
+    searched = found.faults is not None or isinstance(search.missing, Faults)
+    tracks = {
+        kind: replace(found.track(samples, kind), baseline=baseline, searched=searched)
+        for kind in found.groups
+    }
 
     def planned() -> dict[str, Repair]:
         repairs = {}

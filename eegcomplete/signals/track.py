@@ -95,6 +95,8 @@ class Track:
         The missing samples that still hold EEG, by their cause. Only `recover` reads them.
     baseline : ndarray of bool, shape (times of an epoch,), or None
         The window in which each epoch has a mean of zero.
+    searched : bool
+        Whether a search for faults has passed all other samples, so that fills must join them.
     """
 
     read: Reader
@@ -113,6 +115,7 @@ class Track:
     rails: tuple[Rail, ...] = ()
     faults: dict[str, Runs] = field(default_factory=dict)
     baseline: np.ndarray | None = None
+    searched: bool = False
 
     @classmethod
     def of_array(cls, data: np.ndarray, sfreq: float, missing: Runs, **fields: Any) -> Track:

@@ -117,6 +117,17 @@ def test_a_channel_that_drifts_away_before_it_dies(case):
     assert case.run() < 0.6
 
 
+@pytest.mark.parametrize(("seconds", "detect"), [(6, "rail"), (2, "all")])
+def test_a_drift_into_the_rail_leaves_no_step(plain, seconds, detect):
+    drift = 40 * SIZE * (1 - (np.abs(plain.times - 15) - 2) / seconds).clip(0)
+    plain.data[plain.row] = np.minimum(plain.data[plain.row] + drift, 40 * SIZE)
+    damaged = mne.io.RawArray(plain.data, plain.raw.info)
+    repaired, log = repair(damaged, detect=detect, max_error=None)
+    assert log.repaired[plain.row].mean() > 0.1
+    steps, usual = (np.abs(np.diff(x[plain.row])) for x in (repaired.get_data(), plain.true))
+    assert steps.max() < 2 * usual.max()
+
+
 @pytest.mark.parametrize("fault", ["pop", "step", "noise"])
 def test_a_faulty_donor_is_not_used(case, fault):
     case.data[case.donor] += {

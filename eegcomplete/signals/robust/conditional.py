@@ -58,7 +58,7 @@ def fill_track(
             before.put(data, block)
             missing &= ~block.mask(before.runs, len(data))
         own = block.mask(wanted, len(data)) & block.kept
-        fill = fill_block(model, data, missing, block, settings, own, beside)
+        fill = fill_block(model, data, missing, block, settings, own, beside, track.searched)
         progress(next(done), len(blocks))
         return fill
 
@@ -107,6 +107,7 @@ def fill_block(
     settings: Settings,
     wanted: np.ndarray,
     beside: Beside | None = None,
+    searched: bool = False,
 ) -> Fill:
     """Estimate some of a block's missing samples. No argument is changed.
 
@@ -116,6 +117,8 @@ def fill_block(
         The block's samples, the mask of those that may not be used, and of those to return.
     beside : callable, optional
         Gives the level of a channel that a stretch does not show.
+    searched : bool
+        As in `Track`.
 
     Returns
     -------
@@ -138,7 +141,7 @@ def fill_block(
     values = mean[row, column] + clean.level[row, column]
     if faulty.any():
         measured, some = data - clean.level, pieces.select(faulty)
-        fault, factor = fault_within(model, outliers, measured, mean, some, block.lengths)
+        fault, factor = fault_within(model, outliers, measured, mean, some, block.lengths, searched)
         values[faulty.repeat(pieces.length)] += fault
         variance[faulty] *= factor
 

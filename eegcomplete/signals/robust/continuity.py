@@ -22,6 +22,7 @@ from .outliers import Outliers
 
 _BEYOND = 0.7  # of the range beside a brief gap: how far from its middle a curve may go
 _SWING = 1.5  # seconds in which a level wanders by `Level.swing`
+_LASTING = 0.4  # the share of a level that is left after that time, from which it is slow
 
 
 def inside_a_fault(outliers: Outliers, pieces: Pieces, borders: np.ndarray) -> np.ndarray:
@@ -44,10 +45,12 @@ def fault_within(
     mean: np.ndarray,
     pieces: Pieces,
     lengths: np.ndarray,
+    searched: bool,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return ``o`` for each sample of the pieces, and the factor by which it raises their variance.
 
     Beside the pieces ``o = measured - mean``; both are (channels, columns), less the level.
+    After a search, as in `Track.searched`, every level beside a long piece counts as drift.
     """
     brief, width, length = outliers.screen.windows.brief, mean.shape[1], pieces.length
     rows, row = np.unique(pieces.channel, return_inverse=True)
@@ -58,11 +61,13 @@ def fault_within(
     beside = row[:, None], sides.clip(0, width - 1)
     near = fault[beside]  # (2, pieces, samples)
 
-    # Through a long gap only the fault's level goes, and only where drift can explain it.
-    hidden, level = outliers.hidden, near.mean(2)
-    seconds = hidden.length[hidden.locate(pieces.channel, pieces.start)] / model.sources.sfreq
-    drift = (model.level.swing - 2 * model.spatial.scale)[pieces.channel]
-    level *= np.abs(level) < 2 * drift * np.sqrt(seconds / _SWING).clip(1)
+    # Through a long gap only the fault's level goes.
+    shown = outliers.gaps.locate(pieces.channel[:, None], beside[1]) < 0
+    level = near.sum(2) / shown.sum(2).clip(1)
+    if not searched:
+        reach = round(_SWING * model.sources.sfreq) * np.array([-1, 1])[:, None, None]
+        further = fault[row[:, None], (sides + reach).clip(0, width - 1)].mean(2)
+        level *= _is_drift(model, outliers.hidden, pieces, level, further)
     before, after = level.repeat(length, axis=1)
     tilt = before + (after - before) * (expand(0 * length, length) + 0.5) / length.repeat(length)
 
@@ -75,6 +80,20 @@ def fault_within(
     rough, calm = (np.median(np.diff(part, 2) ** 2, axis=(0, 2)) for part in (near, mean[beside]))
     factor = 1 + np.divide(rough, calm, out=np.zeros_like(rough), where=~long & (calm > 0))
     return values, factor
+
+
+def _is_drift(
+    model: SignalModel, hidden: Runs, pieces: Pieces, level: np.ndarray, further: np.ndarray
+) -> np.ndarray:
+    """Tell which (2, pieces) levels are drift, and not the end of a fault with too short a mark.
+
+    Drift is within the channel's usual swing, or so slow that much of it is still there `_SWING`
+    ``further`` from the gap. A high-pass removes such a level, but not a step back from it.
+    """
+    seconds = hidden.length[hidden.locate(pieces.channel, pieces.start)] / model.sources.sfreq
+    swing = (model.level.swing - 2 * model.spatial.scale)[pieces.channel]
+    usual = np.abs(level) < 2 * swing * np.sqrt(seconds / _SWING).clip(1)
+    return usual | (further * level > _LASTING * level**2)
 
 
 def _interpolated(
