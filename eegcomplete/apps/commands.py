@@ -25,6 +25,7 @@ from .formats.table import output_format
 from .formats.writing import write
 from .marks import add_annotations
 
+_AMENDING = ("bads", "not_eeg", "montage", "marks")  # the options that `_amend` applies
 _DEMO_PICTURE = "eegcomplete-demo{}.png"
 _MOST_FOR_INTERVALS = 2**25  # samples; the log holds a deviation for each repaired one
 _ADVICE = (
@@ -93,6 +94,8 @@ def repair(
 
             # Loaded where that is cheap: MNE resamples each window of a lazy EDF on its own.
             before = reread(source, options["uncertainty"], reader).inst
+            with warnings.catch_warnings(action="ignore"):  # they were shown for `inst`
+                _amend(before, options)
             heading = review.Heading(source.name, command, f"{stem}_faults.tsv", _ADVICE)
             outcomes = Outcomes.of(before, repaired, log)
             review.write(
@@ -115,7 +118,8 @@ def validate(source: Path, **options: Any) -> int:
     reader = dict(options.pop("reader", ()))
     with loaded(source, Path(gettempdir(), source.name), reader) as (inst, _):
         _amend(inst, options)
-        print(eegcomplete.validate(inst, **options))
+        settings = {name: value for name, value in options.items() if name not in _AMENDING}
+        print(eegcomplete.validate(inst, **settings))
     return 0
 
 
@@ -146,12 +150,12 @@ def _spare(inputs: list[Path], output: Path) -> None:
 
 
 def _amend(inst: Recording, options: dict[str, Any]) -> None:
-    """Apply the options that describe the recording, and leave those of the API in ``options``."""
-    bads = Names(inst.ch_names).several(options.pop("bads", ()))
+    """Apply the options that say what the file does not: marks, types and positions."""
+    bads = Names(inst.ch_names).several(options.get("bads", ()))
     inst.info["bads"] = list(dict.fromkeys([*inst.info["bads"], *bads]))
-    others = Names(inst.ch_names).several(options.pop("not_eeg", ()))
+    others = Names(inst.ch_names).several(options.get("not_eeg", ()))
     inst.set_channel_types(dict.fromkeys(others, "bio"), on_unit_change="ignore")
     if "montage" in options:
-        set_montage(inst, options.pop("montage"))
+        set_montage(inst, options["montage"])
     if "marks" in options:
-        add_annotations(inst, options.pop("marks"))
+        add_annotations(inst, options["marks"])

@@ -69,6 +69,16 @@ def test_repair_takes_epochs_and_writes_a_report(truth, run):
     assert "<img" in Path("out-epo_report.html").read_text(encoding="utf-8")
 
 
+def test_a_page_does_not_blame_the_repair_for_marks_that_were_typed(truth, run, monkeypatch):
+    monkeypatch.setattr("eegcomplete.viz.pages.review.pictures", lambda *_: [])
+    truth.set_annotations(mne.Annotations(np.arange(2, 18, 2), 0, "tone")).save("a_raw.fif")
+    Path("m.csv").write_text("onset,duration,description,channel\n2,1,BAD_move,\n6,1,BAD_pop,O1\n")
+    run("repair a_raw.fif out.fif --bads Cz --annotations m.csv --report")
+    page = Path("out_report.html").read_text(encoding="utf-8")
+    assert "6 → 7" in page
+    assert "over the 18 channels" in page
+
+
 def test_typed_bads_montage_and_annotations_are_repaired(truth, run):
     truth.copy().rename_channels(lambda name: f"EEG {name.upper()}").export("in.edf", verbose=False)
     Path("m.csv").write_text("onset,duration,description,channel\n2,1,BAD_pop,o1\n")
