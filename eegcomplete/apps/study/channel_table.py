@@ -36,9 +36,11 @@ _NUMBERS = ("sampling_frequency", "low_cutoff", "high_cutoff")
 _NO_CHANNELS = ("edf annotations", "bdf annotations")  # signals that hold an EDF+ file's text
 # What a status_description says if a person has looked at the channel, and what takes that back.
 _INSPECTED = re.compile(
-    r"\b(inspect|check|review|verif|confirm|manual|visual|by hand|by eye)", re.I
+    r"\b(inspected|checked|reviewed|verified|confirmed|manual|visual|by hand|by eye)", re.I
 )
-_NOT_INSPECTED = re.compile(r"\b(not|never|to be|needs?|auto\w*|eegcomplete)\b", re.I)
+_NOT_INSPECTED = re.compile(
+    r"\b(not|\w+n['\u2019]t|never|to be|needs?|auto\w*|eegcomplete)\b", re.I
+)
 
 
 def read_channels(path: Path | None, info: mne.Info) -> list[Row]:
@@ -122,7 +124,9 @@ def updated_channels(
     rows: list[Row], raw: mne.io.BaseRaw, log: RepairLog | None, datatype: str
 ) -> list[Row]:
     """BIDS has no status for a repaired channel: it is good, and its description says why."""
-    first = ("name", "type", "units", *(("low_cutoff", "high_cutoff") * (datatype == "ieeg")))
+    first = ["name", "type", "units"]
+    if datatype == "ieeg":
+        first += ["low_cutoff", "high_cutoff"]
     outcomes, updated = _outcomes(log) if log else {}, []
     for row in rows:
         name, new = row["name"], starting_with(first, row)

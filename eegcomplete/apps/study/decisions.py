@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import filecmp
 import hashlib
+import itertools
 import json
 import shutil
 import warnings
@@ -17,7 +19,8 @@ from ..drafts import draft_of
 from .sidecars import read_json, write_json
 
 TABLE = "faults.tsv"
-_SAVED_AS = (".tsv", ".csv", ".txt", ".xlsx", ".xls", ".ods")  # the last three, to refuse them
+_WORKBOOKS = (".xlsx", ".xls", ".ods")  # refused, so that their edits are not passed over
+_SAVED_AS = (".tsv", ".csv", ".txt", *_WORKBOOKS)
 _MEANING = ("channel", "onset", "duration", "kind")
 
 
@@ -36,9 +39,13 @@ class Listing:
     runs : list of str
         The other runs that shared in the verdict on each channel.
     inspected : list of str
-        The channels that look faulty, and that ``channels.tsv`` vouches for.
+        The channels that look faulty, and that ``channels.tsv`` calls inspected.
     for_review : bool
         Whether the command stopped after finding.
+    after_review : bool
+        Whether it did so after an earlier search, whose table this one has replaced.
+    was_edited : bool
+        Whether an edited table was ever applied. Its edits may have been undone since.
     """
 
     rows: list[dict[str, str]]
@@ -50,6 +57,8 @@ class Listing:
     runs: list[str] = field(default_factory=list)
     inspected: list[str] = field(default_factory=list)
     for_review: bool = False
+    after_review: bool = False
+    was_edited: bool = False
 
     @classmethod
     def beside(cls, table: Path) -> Listing | None:
@@ -64,6 +73,11 @@ class Listing:
         """Take for found the rows of a table from elsewhere that have a probability."""
         found = (row for row in rows if row.get("probability", EMPTY) != EMPTY)
         return cls([{**row, "decision": fault_table.REPAIR} for row in found], for_review=True)
+
+    @property
+    def began_as_review(self) -> bool:
+        """Whether this search, or an earlier one, was made with ``--find-only``."""
+        return bool(self.search) and (self.for_review or self.after_review)
 
     def save(self, table: Path) -> None:
         """Write the note beside its table."""
@@ -109,7 +123,7 @@ def _content(rows: Iterable[Mapping[str, str]]) -> list:
     return sorted(sorted(cell for cell in row.items() if cell[1] != EMPTY) for row in rows)
 
 
-def digest(rows: Sequence[Row] | None) -> str | None:
+def digest(rows: Sequence[Mapping[str, str]] | None) -> str | None:
     """Return a checksum of what a table asks for, however it was saved or sorted."""
     if rows is None:
         return None
@@ -133,19 +147,29 @@ def collect(table: Path, folder: Path | None) -> None:
     if not found:
         return
     newest = max(found, key=lambda file: file.stat().st_mtime_ns)
-    offered, listing = fault_table.read(newest), Listing.beside(table)
+    own, listing = read(table), Listing.beside(table)
+    edited = own is not None and (not listing or listing.was_edited or listing.is_edited(own))
+    if edited and table.stat().st_mtime_ns > newest.stat().st_mtime_ns:
+        if not filecmp.cmp(table, newest, shallow=False):
+            message = f"{newest} was not used, as the derivative's own table was edited later."
+            warnings.warn(message, RuntimeWarning, stacklevel=2)
+        return
+    if newest.suffix.lower() in _WORKBOOKS:
+        raise ValueError(f"{newest} is a workbook. Save it as CSV in UTF-8, or move it away.")
+    offered = fault_table.read(newest)
     then = fault_table.recording_of([*map(Row, listing.rows)]) if listing else ""
     if then and fault_table.recording_of(offered) not in ("", then):
         raise ValueError(f"{newest} is the table of another recording. Move it out of the folder.")
-    own = read(table)
     if own is not None and _content(own) == _content(offered):
         return
-    if own is not None and (listing is None or listing.is_edited(own)):
-        if table.stat().st_mtime_ns > newest.stat().st_mtime_ns:
-            message = f"{newest} was not used, as the derivative's own table was edited later."
-            warnings.warn(message, RuntimeWarning, stacklevel=2)
-            return
-        shutil.copy2(table, table.with_suffix(".old"))
+    if edited:
+        _back_up(table)
     table.parent.mkdir(parents=True, exist_ok=True)
     with draft_of(table, overwrite=True) as draft:
         shutil.copy2(newest, draft)
+
+
+def _back_up(table: Path) -> None:
+    """Copy a table to the first free one of "*.old", "*.old2" and so on."""
+    names = (table.with_suffix(f".old{n if n > 1 else ''}") for n in itertools.count(1))
+    shutil.copy2(table, next(name for name in names if not name.exists()))

@@ -114,7 +114,7 @@ def _new_files(raw: mne.io.BaseRaw, rows: np.ndarray, name: BIDSPath) -> dict[Pa
 
 def _copied_files(sidecars: Sidecars, root: Path, datatype: str) -> dict[Path, Any]:
     files: dict[Path, Any] = {}
-    first = ("name", *_AXES, *(("size",) * (datatype == "ieeg")))
+    first = ("name", *_AXES, "size") if datatype == "ieeg" else ("name", *_AXES)
     for path in sidecars.spatial:
         name = path.relative_to(root)
         if path.suffix == ".json":

@@ -21,12 +21,8 @@ from .sidecars import delimiters, spell_numbers, starting_with
 
 _TIMES = ("onset", "duration")
 LABELS = ("trial_type", "stim_type", "value")  # the first that holds anything names the events
-_KINDS = (
-    *LABELS,
-    "type",
-    "event_type",
-    "description",
-)  # where converters put a join or a bad mark
+# The columns in which converters put a join or a bad mark.
+_KINDS = (*LABELS, "type", "event_type", "description")
 _UNNAMED = "event"
 _ROW = "events_tsv_row"  # the key in an annotation's extras that leads back to its row
 _DELIMITERS = "|;,"  # between channels; the comma last, as MNE-BIDS reads "3,10" as a decimal

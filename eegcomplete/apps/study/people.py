@@ -43,7 +43,9 @@ def study_model(
     if not cap or len(people) < _FEWEST_PEOPLE:
         return None, 0
     folders = {path.parent for runs in people for path in runs}
-    stamps = sorted((file, file.stat().st_mtime_ns) for f in folders for file in f.glob("sub-*"))
+    # A DataLad study has a dangling link for each file that was not downloaded.
+    files = (file for folder in folders for file in folder.glob("sub-*") if file.exists())
+    stamps = sorted((file, file.stat().st_mtime_ns) for file in files)
     key = cap, repr(reading), hash(tuple(stamps))
     if key not in _fitted:
         if len(_fitted) >= _MOST_CAPS:

@@ -7,6 +7,7 @@ import os
 import warnings
 from collections import defaultdict
 from collections.abc import Callable, Generator, Iterable, Mapping
+from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -116,9 +117,22 @@ def repair_bids(
     model = read_model(model) if isinstance(model, str | os.PathLike) else model
     check_model(model, settings_of(options))
     options = stock.implied_options(out, find_only) | options
-    shared = people_of(paths), root, out, _portable(montage), report, keep_names, model, bool(study)
-    asked = dict(reader or {}), options, find_only, command
-    planned = [Job(path, *shared, *asked) for path in paths]
+    job_of = partial(
+        Job,
+        people=people_of(paths),
+        root=root,
+        out=out,
+        montage=_portable(montage),
+        report=report,
+        keep_names=keep_names,
+        model=model,
+        study=bool(study),
+        reader=dict(reader or {}),
+        options=options,
+        find_only=find_only,
+        command=command,
+    )
+    planned = [job_of(path) for path in paths]
     jobs = {job.name: job for job in planned}
     folder = stock.checked_folder(reviewed, planned)
     dataset.prepare(root, out, keep_names)
@@ -149,6 +163,7 @@ def repair_bids(
         out / dataset.SUMMARY,
         out / dataset.PAGE if report else None,
     )
+    stock.warn_of_orphans(planned, out)
     if failed := outcome.failed:
         lines = [f"{counted(len(failed), 'recording')} failed:", *map(str, failed)]
         warnings.warn("\n  ".join(lines), RuntimeWarning, stacklevel=2)
@@ -184,12 +199,10 @@ def _call(given: dict[str, Any]) -> str:
     words = [repr(os.fspath(given[name])) for name in ("root", "out")]
     defaults = {name: p.default for name, p in inspect.signature(repair_bids).parameters.items()}
     for name, value in (given | given["options"]).items():
-        if name not in ("root", "out", "options", "callback") and value is not defaults.get(
-            name, ...
-        ):
-            words.append(
-                f"{name}={os.fspath(value) if isinstance(value, os.PathLike) else value!r}"
-            )
+        is_default = name in defaults and value is defaults[name]
+        if not is_default and name not in ("root", "out", "options", "callback"):
+            shown = os.fspath(value) if isinstance(value, os.PathLike) else value
+            words.append(f"{name}={shown!r}")
     return f"eegcomplete.repair_bids({', '.join(words)})"
 
 

@@ -73,13 +73,19 @@ def _label(word: str, present: Sequence[str], name: str) -> str:
 
 
 def bids_path(path: Path, root: Path) -> BIDSPath:
-    """Describe a data file of the study at ``root``."""
+    """Describe a data file of the study at ``root``, unless BIDS cannot name it."""
     described = mne_bids.get_bids_path_from_fname(path.name, check=False)
     described.update(root=root, datatype=path.parent.name)
     if described.directory / described.basename != path:
         raise ValueError(
             f"By its name, {path} should be {described.directory / described.basename}."
         )
+    for ending in bids_endings(path.parent.name) - {path.suffix.lower()}:
+        if (twin := path.with_suffix(ending)).exists():
+            raise ValueError(
+                f"{path} and {twin.name} would get the same name in the derivative. BIDS allows "
+                "one data file for a recording: move the other out of the study."
+            )
     return described
 
 

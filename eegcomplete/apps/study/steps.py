@@ -47,6 +47,10 @@ _ADVICE = (
     "To apply your decisions, save the table, and run the command again with --reviewed and the "
     "folder that it was saved in."
 )
+_SEARCHED_ANEW = (
+    "It was searched anew, and its faults are not those that were listed for review. Review them "
+    "again."
+)
 
 
 @dataclass(frozen=True)
@@ -146,9 +150,17 @@ def _examine(
         note = Listing([*rows], job.search, stamps, inspected=spared, for_review=job.find_only)
         if found.faults is not None:
             found.notes += shared.notes
-            suspects = [*samples.layout.names(found.suspects), *spared]
-            seen = {"suspects": suspects, "notes": found.notes, "examined": found.examined}
-            note = replace(note, runs=shared.runs, **seen)  # type: ignore[arg-type]
+            note = replace(
+                note,
+                suspects=[*samples.layout.names(found.suspects), *spared],
+                notes=[*found.notes],
+                examined=found.examined,
+                runs=shared.runs,
+            )
+        if (earlier := Listing.beside(job.table)) and earlier.began_as_review:
+            note = replace(note, after_review=True)
+            if earlier.for_review and decisions.digest(earlier.rows) != decisions.digest(rows):
+                warned = [_SEARCHED_ANEW]
     if found is None or note.inspected:
         found = _as_listed(job, samples, rows, note)
     found.notes += warned
@@ -219,7 +231,8 @@ def _write(
             "table": decisions.digest(seen.rows),
         }
         if job.report:
-            outcomes = Outcomes.of(before, raw, log, trials_of(source.events, log._layout)[0])
+            trials = trials_of(source.events, log._layout)[0] if source.events else None
+            outcomes = Outcomes.of(before, raw, log, trials)
             _write_page(job, before, raw, log, seen, outcomes, folder)
             record["outcomes"] = outcomes.pooled(unit(log._layout, outcomes.row)[1])
     else:
@@ -239,8 +252,10 @@ def _write(
         recording = fault_table.describe(Samples(raw).layout)
         fault_table.write(folder / job.table.name, seen.rows, recording, overwrite=False)
     if seen:
-        for_review = seen.listing.for_review or job.find_only
-        replace(seen.listing, for_review=for_review).save(folder / job.table.name)
+        note = seen.listing
+        for_review = note.for_review or job.find_only
+        was_edited = note.was_edited or note.is_edited(seen.rows)
+        replace(note, for_review=for_review, was_edited=was_edited).save(folder / job.table.name)
     relative = (os.path.relpath(file, target.name.directory) for file in sorted(written))
     written_names = [Path(name).as_posix() for name in relative]
     return record | {"result": result, "written": written_names, "sizes": sizes}

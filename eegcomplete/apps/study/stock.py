@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import os
+import warnings
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from ...recordings.wording import listing
 from . import decisions
 from .decisions import Listing
-from .job import Job, differences
+from .job import RECORD, Job, differences
 from .results import RecordingResult
 
 
@@ -20,7 +22,7 @@ def implied_options(out: Path, find_only: bool) -> dict[str, Any]:
     searches = (
         {"detect": note.search["detect"]}
         for note in notes
-        if note and note.for_review and "detect" in note.search
+        if note and note.began_as_review and "detect" in note.search
     )
     if find_only or any(not differences(search, {"detect": "'all'"}) for search in searches):
         return {"detect": "all"}
@@ -42,6 +44,20 @@ def checked_folder(reviewed: str | os.PathLike | None, jobs: list[Job]) -> Path 
         f"{folder} holds no table of this study. Each must keep its name, which ends in "
         f"_{decisions.TABLE}. Tables that you edited in the derivative need no mention."
     )
+
+
+def warn_of_orphans(jobs: list[Job], out: Path) -> None:
+    """Name the results that no recording accounts for, and that a reader would still take."""
+    known = {job.target.beside(RECORD) for job in jobs if job.record()}
+    if orphans := sorted(set(out.glob(f"sub-*/**/sub-*_{RECORD}")) - known):
+        names = listing(file.name.replace(RECORD, "*") for file in orphans)
+        warnings.warn(
+            f"{out} holds results that belong to no recording of the study as it is now: {names}. "
+            "They are left as they are, and are not in the summary. Delete them if their "
+            "recordings were removed or renamed.",
+            RuntimeWarning,
+            stacklevel=3,
+        )
 
 
 def take(

@@ -150,3 +150,55 @@ def test_finding_leaves_a_finished_recording_alone(flat):
     assert (first.status, second.status) == ("done", "found")
     assert "not applied yet" in first.message
     assert flat.one("*.eeg").name.startswith("sub-01")
+
+
+def test_an_edit_that_is_undone_outranks_an_older_version(flat):
+    flat.repair(subjects="01")
+    table = flat.one("*faults.tsv")
+    found, saved = table.read_text("utf-8"), table.with_suffix(".csv")
+    saved.write_text(rejecting(found, "Fz").replace("\t", ","), "utf-8")
+    os.utime(saved, (100, 100))
+    flat.repair(subjects="01")
+    assert repaired(flat) == ["Pz"]
+    table.write_text(found, "utf-8")
+    with pytest.warns(RuntimeWarning, match="own table was edited later"):
+        flat.repair(subjects="01")
+    assert repaired(flat) == ["Fz", "Pz"]
+
+
+def test_every_replaced_edit_is_kept(flat):
+    flat.repair(subjects="01")
+    table = flat.one("*faults.tsv")
+    found = table.read_text("utf-8")
+    reject(table, "Fz")
+    for time, channels in [(2e9, "Pz"), (2.1e9, ("Fz", "Pz"))]:
+        table.with_suffix(".txt").write_text(rejecting(found, channels), "utf-8")
+        os.utime(table.with_suffix(".txt"), (time, time))
+        flat.repair(subjects="01")
+    kept = [file.read_text("utf-8") for file in sorted(flat.out.rglob("*.old*"))]
+    assert kept == [rejecting(found, "Fz"), rejecting(found, "Pz")]
+
+
+def test_a_workbook_is_refused_until_the_table_is_saved_as_text(flat):
+    flat.repair(subjects="01")
+    table = flat.one("*faults.tsv")
+    table.with_suffix(".xlsx").write_bytes(b"PK\x03\x04\xff")
+    os.utime(table.with_suffix(".xlsx"), (100, 100))
+    with pytest.warns(RuntimeWarning, match="is a workbook. Save it as CSV"):
+        flat.repair(subjects="01")
+    reject(table, "Fz")
+    with pytest.warns(RuntimeWarning, match="xlsx was not used"):
+        flat.repair(subjects="01")
+    assert repaired(flat) == ["Pz"]
+
+
+def test_a_search_that_replaces_a_listed_one_says_so_and_still_detects_all(flat):
+    flat.repair(subjects="01", find_only=True)
+    flat.raw["O1", 1500:1600] = 0
+    flat.add(flat.raw)
+    (result,) = flat.repair().recordings
+    assert "not those that were listed for review" in result.message
+    assert flat.repair(overwrite=True).n_reused == 1
+    log = eegcomplete.read_log(flat.one("*log.h5"))
+    assert tuple(log.settings["detect"]) == ("all",)
+    assert "For review" not in log.methods()

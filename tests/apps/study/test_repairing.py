@@ -261,3 +261,46 @@ def test_an_empty_room_without_the_picked_type_is_written_as_it_is(small):
     small.add(mne.io.RawArray(1e-7 * small.raw.get_data([0, 1]), info), "FIF", "meg")
     (result,) = small.repair(picks="eeg").recordings
     assert "written as it is" in result.message
+
+
+def test_a_file_that_was_not_downloaded_costs_other_people_nothing(small):
+    for subject in ("02", "03"):
+        small.add(small.raw, subject=subject, fresh=False)
+    data = small.sidecar("eeg.eeg")
+    data.unlink()
+    try:
+        data.symlink_to(small.root / "absent")
+    except OSError:
+        pytest.skip("this user may make no links")
+    small.write(
+        small.root / "task-a_events.tsv",
+        ("onset", "duration", "trial_type", "channel"),
+        (0, 20, "BAD_loose", "C3"),
+    )
+    (result,) = small.repair(subjects="01").recordings
+    assert (result.status, result.rebuilt) == ("done", "C3")
+
+
+def test_two_data_files_of_one_name_do_not_overwrite_each_other(small):
+    small.raw.export(small.sidecar("eeg.edf"))
+    small.add(small.raw, run=2, fresh=False)
+    with pytest.warns(RuntimeWarning, match="would get the same name"):
+        result = small.repair()
+    assert [each.status for each in result.recordings] == ["failed", "failed", "done"]
+    assert "run-2" in small.one("*.vhdr").name
+
+
+def test_the_result_of_a_removed_recording_is_named_and_stays(small):
+    small.repair()
+    small.add(small.raw, subject="02")
+    with pytest.warns(RuntimeWarning, match="no recording of the study .*sub-01_task-a_desc"):
+        small.repair()
+    assert small.one("sub-01*.eeg").exists()
+
+
+def test_a_page_compares_the_trials_that_only_the_data_file_has(small):
+    small.add(small.raw.set_annotations(mne.Annotations(np.arange(2, 14, 2), 0, "tone")))
+    small.sidecar("events.tsv").unlink()
+    markers = small.sidecar("eeg.vmrk").read_text("utf-8")
+    assert small.repair(report=True).recordings[0].trials == markers.count("Stimulus") == 6
+    assert "6 → 6" in small.one("sub-01*report.html").read_text("utf-8")

@@ -44,7 +44,10 @@ def test_a_session_is_repaired_as_by_repair_runs_and_a_difference_is_flagged(
 
 @pytest.mark.parametrize(
     ("said", "rebuilt"),
-    [("inspected by hand", False), ("n/a", True), ("not checked yet", True), ("gel", True)],
+    [
+        ("inspected by hand", False),
+        *((said, True) for said in ("n/a", "not checked yet", "gel", "check it; wasn't reviewed")),
+    ],
 )
 def test_a_channel_that_a_person_found_good_is_not_rebuilt(small, said, rebuilt):
     noise = np.random.default_rng(0).normal(0, 1e-4, small.raw.n_times)
