@@ -115,6 +115,11 @@ def _meaning(row: Mapping[str, str]) -> tuple[str, ...]:
     return tuple(row.get(column, EMPTY) for column in _MEANING)
 
 
+def _detected(rows: Iterable[Mapping[str, str]]) -> set[tuple[str, ...]]:
+    """Return the rows that a search made, be they rejected or not."""
+    return {_meaning(row) for row in rows if row.get("probability", EMPTY) != EMPTY}
+
+
 def _accepted(rows: Iterable[Mapping[str, str]]) -> Counter:
     return Counter(_meaning(row) for row in rows if row["decision"] == fault_table.REPAIR)
 
@@ -149,7 +154,8 @@ def collect(table: Path, folder: Path | None) -> None:
     newest = max(found, key=lambda file: file.stat().st_mtime_ns)
     own, listing = read(table), Listing.beside(table)
     edited = own is not None and (not listing or listing.was_edited or listing.is_edited(own))
-    if edited and table.stat().st_mtime_ns > newest.stat().st_mtime_ns:
+    is_older = own is not None and newest.stat().st_mtime_ns < table.stat().st_mtime_ns
+    if edited and is_older:
         if not filecmp.cmp(table, newest, shallow=False):
             message = f"{newest} was not used, as the derivative's own table was edited later."
             warnings.warn(message, RuntimeWarning, stacklevel=2)
@@ -162,6 +168,13 @@ def collect(table: Path, folder: Path | None) -> None:
         raise ValueError(f"{newest} is the table of another recording. Move it out of the folder.")
     if own is not None and _content(own) == _content(offered):
         return
+    if is_older and listing and _detected(offered) != _detected(listing.rows):
+        warnings.warn(
+            f"{newest} is older than the derivative's search and lists other faults, but takes its "
+            f"place. If it is left from an earlier review, delete it and {table}, and run again.",
+            RuntimeWarning,
+            stacklevel=2,
+        )
     if edited:
         _back_up(table)
     table.parent.mkdir(parents=True, exist_ok=True)

@@ -202,3 +202,24 @@ def test_a_search_that_replaces_a_listed_one_says_so_and_still_detects_all(flat)
     log = eegcomplete.read_log(flat.one("*log.h5"))
     assert tuple(log.settings["detect"]) == ("all",)
     assert "For review" not in log.methods()
+
+
+def test_a_download_from_an_earlier_search_does_not_replace_a_new_one_silently(flat, tmp_path):
+    flat.repair(subjects="01", detect=["rail"])
+    table = flat.one("*faults.tsv")
+    os.utime(stale := shutil.copy(table, tmp_path), (100, 100))
+    flat.repair(subjects="01", overwrite=True)
+    with pytest.warns(RuntimeWarning, match="older than the derivative's search"):
+        flat.repair(subjects="01", reviewed=tmp_path)
+    assert repaired(flat) == []
+    os.remove(stale)
+    table.unlink()
+    flat.repair(subjects="01")
+    assert repaired(flat) == ["Fz", "Pz"]
+
+
+def test_finding_anew_with_overwrite_replaces_a_finished_recording_by_a_preview(flat):
+    flat.repair(subjects="01")
+    (result,) = flat.repair(subjects="01", find_only=True, overwrite=True).recordings
+    assert result.status == "found"
+    assert not [*flat.out.rglob("*.eeg")]
