@@ -12,6 +12,7 @@ from eegcomplete.recordings.layout import Layout
 from eegcomplete.recordings.validation.scoring import Scorer
 
 SECONDS = 120  # the most that is used of a recording
+SUBJECTS = 1, 2, 3, *range(6, 15)  # of the motor imagery study
 
 
 def epochs(name, event, tmin, tmax, **which):

@@ -15,7 +15,7 @@ import zlib
 
 import mne
 import numpy as np
-from common import choices, heading, recording, row
+from common import SUBJECTS, choices, heading, recording, row
 from unmarked import BRAIN, KNOWN, NEW
 
 import eegcomplete
@@ -118,6 +118,15 @@ def listed(name, fault, seed):
             yield fault["probability"], added[where].any()
 
 
+def bridges(subject):
+    """Count the bridged pairs of a person that we name, that MNE names, and that both do."""
+    raw = eegcomplete.datasets.load("motor_imagery", subject=subject)
+    pairs = mne.preprocessing.compute_bridged_electrodes(raw)[0]
+    theirs = {frozenset(raw.ch_names[index] for index in pair) for pair in pairs}
+    ours = set(map(frozenset, eegcomplete.find_faults(raw).bridged))
+    return len(ours), len(theirs), len(ours & theirs)
+
+
 def main():
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
@@ -143,6 +152,8 @@ def main():
         for low, high in ((0.75, 0.9), (0.9, 0.99), (0.99, 1)):
             some = true[(stated > low) & (stated <= high)]
             row(f"{low} to {high}", str(len(some)), f"{some.mean():.0%}")
+        heading("Bridged pairs in the motor imagery study, as recorded", "Ours", "MNE's", "Both")
+        row(*map(str, np.sum([bridges(subject) for subject in SUBJECTS], axis=0)))
 
 
 if __name__ == "__main__":

@@ -18,14 +18,13 @@ import warnings
 
 import mne
 import numpy as np
-from common import heading, row
+from common import SUBJECTS, heading, row
 from pyprep import NoisyChannels
 from scipy.stats import sem, zscore
 
 import eegcomplete
 from eegcomplete import datasets
 
-SUBJECTS = 1, 2, 3, *range(6, 15)
 LIMIT = 200e-6  # volts
 
 

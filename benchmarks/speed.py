@@ -98,7 +98,7 @@ def peers():
 
 
 def wide():
-    heading("Many sensors, 2 min at 500 Hz", "Sensors", "Loss", "repair (s)", "Peer", "Peer (s)")
+    heading("Many sensors, 2 min at 500 Hz", "Sensors", "Call", "Ours (s)", "MNE's call", "MNE (s)")
     for name, clean in (("1,024 EEG", dense_cap(1024)), ("306 MEG", helmet())):
         time_sensors(name, clean)
 
@@ -106,12 +106,15 @@ def wide():
 def time_sensors(name, clean):
     gaps, dead = (datasets.damage(clean, kind)[0] for kind in (USUAL, {"dead": 0.02}))
     dead[dead.info["bads"], :] = 0.0
-    for loss, raw, label, peer in (
-        ("spans and packets", gaps, "band-pass", lambda: clean.copy().filter(1, 40)),
-        ("2% dead", dead, "interpolate_bads", lambda: dead.copy().interpolate_bads(origin=ORIGIN)),
-    ):
-        ours = seconds(partial(eegcomplete.repair, raw))
-        row(name, loss, f"{ours:.2f}", label, f"{seconds(peer):.2f}")
+    calls = {
+        "repair, spans and packets": lambda: eegcomplete.repair(gaps),
+        "repair, 2% dead": lambda: eegcomplete.repair(dead),
+        "interpolate_bads, 2% dead": lambda: eegcomplete.interpolate_bads(dead.copy()),
+    }
+    spline = "interpolate_bads", seconds(lambda: dead.copy().interpolate_bads(origin=ORIGIN))
+    peers = ("band-pass", seconds(lambda: clean.copy().filter(1, 40))), spline, spline
+    for (label, call), (peer, theirs) in zip(calls.items(), peers, strict=True):
+        row(name, label, f"{seconds(call):.2f}", peer, f"{theirs:.2f}")
 
 
 def dense_cap(n_channels):

@@ -96,7 +96,7 @@ class Track:
     baseline : ndarray of bool, shape (times of an epoch,), or None
         The window in which each epoch has a mean of zero.
     searched : bool
-        Whether a search for faults has passed all other samples, so that fills must join them.
+        Whether a search for faults has passed all the samples that are not missing.
     """
 
     read: Reader

@@ -198,3 +198,23 @@ def test_noise_that_dominates_a_channel_needs_no_network(raw, monkeypatch):
     assert find_faults(add(raw, ["T7"], 2 * noise())).bads == ["T7"]
     raw["T7"] = raw.get_data("C3") + 3 * noise(8, 12)
     assert find_faults(raw).bads == []
+
+
+def test_noise_between_dropouts_is_replaced_with_them(raw, clean):
+    late = TIMES > 25
+    lost = late & (np.random.default_rng(0).random(N_TIMES // 50).repeat(50) < 0.7)
+    add(raw, "C3", np.where(lost, np.nan, 8 * noise() * late))
+    repaired, log = repair(raw, detect="all")
+    assert log.repaired[raw.ch_names.index("C3"), late].mean() > 0.98
+    assert miss(repaired, clean, "C3") < 0.5 * SIZE
+
+
+@pytest.mark.parametrize("latency", [0.3, 0.6])
+def test_a_step_in_an_epoch_leaves_no_ramp(raw, clean, latency):
+    for number, name in enumerate(["C3", "P4", "Fz", "O1", "T7", "CP2"]):
+        since = TIMES - 4 - 6 * number
+        add(raw, name, 20 * SIZE * (since > latency) * (since < 2))
+    epochs, true = (mne.make_fixed_length_epochs(x, 2.0, preload=True) for x in (raw, clean))
+    repaired, log = repair(epochs, detect="all")
+    assert "step" in log.causes
+    assert (repaired.get_data() - true.get_data()).std(2).max() < SIZE

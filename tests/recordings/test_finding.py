@@ -76,6 +76,13 @@ def test_a_clipped_peak_is_filled_beyond_the_rail(raw, side, step):
     assert (side * repaired.get_data()[clipped] >= 3e-4).all()
 
 
+def test_lost_packets_cut_no_long_stay_at_the_rail_into_peaks(raw, error):
+    clean, stay = raw.copy(), np.s_[5, 900:1200]
+    raw[stay] = raw[5, 1500:1600] = raw[5, 300:400] = 0.1875
+    raw[:, 930:932] = raw[:, 960:962] = raw[:, 990:992] = np.nan
+    assert error(repair(raw, max_error=None)[0], clean, stay) < 0.7
+
+
 def test_many_peaks_clipped_in_coarse_steps(raw):
     data = np.round(raw.get_data() * 1e6)
     limit = np.sort(np.abs(data[5]))[-60]

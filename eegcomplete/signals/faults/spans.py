@@ -168,6 +168,10 @@ def _in_block(judge: Judge, track: Track, block: Block, skip: np.ndarray) -> _Pa
     )
     faint = (sums[:, 1] < _OWN_EXCESS * sums[:, 0]) & (stop - start < end - origin)
     spill = (across > POSSIBLE) & faint | (across > _OWN_PEAK) & (peak < _OWN_PEAK)
+    if track.epoch:
+        # The rest of such an epoch may lie at the fault's level, which no high-pass will remove.
+        whole = (2 * (stop - start) > end - origin) | (kind == causes.STEP)
+        start, stop = np.where(whole, low, start), np.where(whole, high, stop)
     return _Parts(
         *(part[(start < stop) & ~spill] for part in (row, start, stop, in_all[first], peak, sums))
     )
@@ -200,12 +204,14 @@ def _edges(
     return np.where(early < late, early, start), np.where(early < late, late, stop)
 
 
-def _closed(runs: Runs, track: Track) -> Runs:
-    """Join the runs of a channel across lulls that are short beside both of them."""
+def _closed(faults: Runs, track: Track) -> Runs:
+    """Extend faults across lulls that are short beside them and the next fault or loss."""
+    runs = faults | track.missing
     lull, channel = runs.start[1:] - runs.stop[:-1], runs.channel[1:]
     short = (np.diff(runs.channel) == 0) & (lull < _LOOSE * track.sfreq)
     short &= lull < _LULL * np.minimum(runs.length[1:], runs.length[:-1])
-    return runs | Runs.of(channel[short], runs.stop[:-1][short], runs.start[1:][short])
+    short &= np.any(faults.locate(channel, [runs.stop[:-1] - 1, runs.start[1:]]) >= 0, axis=0)
+    return faults | Runs.of(channel[short], runs.stop[:-1][short], runs.start[1:][short])
 
 
 def _name(kind: int, seconds: float) -> str:

@@ -22,7 +22,9 @@ from .outliers import Outliers
 
 _BEYOND = 0.7  # of the range beside a brief gap: how far from its middle a curve may go
 _SWING = 1.5  # seconds in which a level wanders by `Level.swing`
-_LASTING = 0.4  # the share of a level that is left after that time, from which it is slow
+# A level is slow if this share of it lasts for that many seconds beside a gap. After a search for
+# faults no mark is far too short, so the second, shorter time is enough.
+_SHARE, _LASTS = 0.4, (1.5, 0.25)
 
 
 def inside_a_fault(outliers: Outliers, pieces: Pieces, borders: np.ndarray) -> np.ndarray:
@@ -50,7 +52,7 @@ def fault_within(
     """Return ``o`` for each sample of the pieces, and the factor by which it raises their variance.
 
     Beside the pieces ``o = measured - mean``; both are (channels, columns), less the level.
-    After a search, as in `Track.searched`, every level beside a long piece counts as drift.
+    ``searched`` is as in `Track`.
     """
     brief, width, length = outliers.screen.windows.brief, mean.shape[1], pieces.length
     rows, row = np.unique(pieces.channel, return_inverse=True)
@@ -64,10 +66,9 @@ def fault_within(
     # Through a long gap only the fault's level goes.
     shown = outliers.gaps.locate(pieces.channel[:, None], beside[1]) < 0
     level = near.sum(2) / shown.sum(2).clip(1)
-    if not searched:
-        reach = round(_SWING * model.sources.sfreq) * np.array([-1, 1])[:, None, None]
-        further = fault[row[:, None], (sides + reach).clip(0, width - 1)].mean(2)
-        level *= _is_drift(model, outliers.hidden, pieces, level, further)
+    reach = round(_LASTS[searched] * model.sources.sfreq) * np.array([-1, 1])[:, None, None]
+    further = fault[row[:, None], (sides + reach).clip(0, width - 1)].mean(2)
+    level *= _is_drift(model, outliers.hidden, pieces, level, further)
     before, after = level.repeat(length, axis=1)
     tilt = before + (after - before) * (expand(0 * length, length) + 0.5) / length.repeat(length)
 
@@ -87,13 +88,13 @@ def _is_drift(
 ) -> np.ndarray:
     """Tell which (2, pieces) levels are drift, and not the end of a fault with too short a mark.
 
-    Drift is within the channel's usual swing, or so slow that much of it is still there `_SWING`
+    Drift is within the channel's usual swing, or so slow that much of it is still there
     ``further`` from the gap. A high-pass removes such a level, but not a step back from it.
     """
     seconds = hidden.length[hidden.locate(pieces.channel, pieces.start)] / model.sources.sfreq
     swing = (model.level.swing - 2 * model.spatial.scale)[pieces.channel]
     usual = np.abs(level) < 2 * swing * np.sqrt(seconds / _SWING).clip(1)
-    return usual | (further * level > _LASTING * level**2)
+    return usual | (further * level > _SHARE * level**2)
 
 
 def _interpolated(

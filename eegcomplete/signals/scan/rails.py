@@ -43,7 +43,7 @@ def find_rails(source: Source, seen: Scan, row: int, spoilt: np.ndarray) -> list
     cut = [level for level in stays if level in stuck or _is_cut(sample, level, stays[level])]
     # A limit that mirrors a proven one needs no proof of its own.
     cut += [level for level in stays if -level in cut and level not in cut]
-    return [_rail(source, row, level, (sides | stuck)[level], stays[level]) for level in cut]
+    return [_rail(source, seen, row, level, (sides | stuck)[level], stays[level]) for level in cut]
 
 
 def _is_pointed(seen: Scan, row: int, level: float) -> bool:
@@ -52,9 +52,10 @@ def _is_pointed(seen: Scan, row: int, level: float) -> bool:
     return np.count_nonzero(cells) == 1 and level in seen.pointed[row]
 
 
-def _rail(source: Source, row: int, level: float, side: int, stays: _Stays) -> Rail:
+def _rail(source: Source, seen: Scan, row: int, level: float, side: int, stays: _Stays) -> Rail:
     start, stop = stays.start, stays.stop
-    brief = stop - start <= _BRIEF * source.sfreq
+    unbroken = Runs.of(0, start, stop) | seen.nonfinite.take([row])  # a lost packet ends no stay
+    brief = unbroken.length[unbroken.locate(0, start)] <= _BRIEF * source.sfreq
     peak = brief & _is_approached(source.sample[row], level, stays.flanks)
     steps = np.abs(stays.flanks[peak][:, [0, 3]] - stays.flanks[peak][:, [1, 2]])
     slope = np.median(steps[np.isfinite(steps)]) if np.isfinite(steps).any() else 0
