@@ -35,7 +35,13 @@ def group(info: mne.Info, picks: Any) -> dict[str, np.ndarray]:
     if picks is not None:
         # MNE has no public function for picks, but a Raw resolves them, and keeps bad channels.
         numbered = mne.io.RawArray(rows[:, None].astype(float), info, verbose="error")
-        rows = np.unique(numbered.get_data(picks)).astype(int)
+        try:
+            rows = np.unique(numbered.get_data(picks)).astype(int)
+        except ValueError as error:
+            raise ValueError(
+                f"picks={picks!r} does not select channels. Give either types, of which there are "
+                f"{listing(np.unique(types))}, or names: {listing(info.ch_names, 20)}."
+            ) from error
     kinds = ELECTRODES if picks is None else ELECTRODES + AUXILIARY
     groups = {kind: rows[types[rows] == kind] for kind in kinds if kind in types[rows]}
     meg = [kind for kind in MEG if kind in types[rows]]

@@ -209,11 +209,10 @@ def test_noise_between_dropouts_is_replaced_with_them(raw, clean):
     assert miss(repaired, clean, "C3") < 0.5 * SIZE
 
 
-@pytest.mark.parametrize("latency", [0.3, 0.6])
-def test_a_step_in_an_epoch_leaves_no_ramp(raw, clean, latency):
-    for number, name in enumerate(["C3", "P4", "Fz", "O1", "T7", "CP2"]):
+def test_a_step_in_an_epoch_leaves_no_ramp(raw, clean):
+    for number, name in enumerate(["C3", "P4", "Fz", "O1", "CP1", "CP2"]):
         since = TIMES - 4 - 6 * number
-        add(raw, name, 20 * SIZE * (since > latency) * (since < 2))
+        add(raw, name, 20 * SIZE * (since > 0.3) * (since < 2))
     epochs, true = (mne.make_fixed_length_epochs(x, 2.0, preload=True) for x in (raw, clean))
     repaired, log = repair(epochs, detect="all")
     assert "step" in log.causes

@@ -230,3 +230,9 @@ def test_a_large_recording_is_copied_whole(make_raw):
     others = np.array(raw.ch_names) != "Cz"
     assert_array_equal(repaired.get_data()[others], before[others])
     assert raw.info["bads"] == ["Cz"]
+
+
+@pytest.mark.parametrize("picks", ["foo", ["C3", "foo"], "ecog"])
+def test_picks_that_select_nothing_are_refused_with_the_choices(raw, picks):
+    with pytest.raises(ValueError, match=r"does not select channels.*eeg.*Fp1"):
+        repair(raw, picks=picks)
