@@ -118,6 +118,16 @@ def listed(name, fault, seed):
             yield fault["probability"], added[where].any()
 
 
+def understated(name, fault, seed):
+    """Yield the true error over the expected one, for each spoiled channel that was replaced."""
+    true, faulty = spoiled(name, fault, seed)
+    repaired, log = eegcomplete.repair(faulty, detect="all", max_error=None)
+    wrong = mne.filter.filter_data(repaired.get_data() - true.get_data(), true.info["sfreq"], 1, 40)
+    for index in np.flatnonzero((log.repaired & (faulty.get_data() != true.get_data())).any(1)):
+        if expected := log.expected_error_uv[true.ch_names[index]]:  # none, if it was rewired
+            yield 1e6 * np.sqrt(np.mean(wrong[index, log.repaired[index]] ** 2)) / expected
+
+
 def bridges(subject):
     """Count the bridged pairs of a person that we name, that MNE names, and that both do."""
     raw = eegcomplete.datasets.load("motor_imagery", subject=subject)
@@ -152,6 +162,11 @@ def main():
         for low, high in ((0.75, 0.9), (0.9, 0.99), (0.99, 1)):
             some = true[(stated > low) & (stated <= high)]
             row(f"{low} to {high}", str(len(some)), f"{some.mean():.0%}")
+        heading("True error over the expected one", "Kinds", "Channels", "Median", "Nine in ten")
+        for label, kinds in (("Known", KNOWN), ("New", NEW)):
+            own = [case for case in cases if case[1] in kinds]
+            if ratios := [ratio for case in own for ratio in understated(*case, args.seed)]:
+                row(label, str(len(ratios)), *(f"{q:.2f}" for q in np.quantile(ratios, [0.5, 0.9])))
         heading("Bridged pairs in the motor imagery study, as recorded", "Ours", "MNE's", "Both")
         row(*map(str, np.sum([bridges(subject) for subject in SUBJECTS], axis=0)))
 

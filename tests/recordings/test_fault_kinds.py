@@ -217,3 +217,19 @@ def test_a_step_in_an_epoch_leaves_no_ramp(raw, clean):
     repaired, log = repair(epochs, detect="all")
     assert "step" in log.causes
     assert (repaired.get_data() - true.get_data()).std(2).max() < SIZE
+
+
+def test_the_expected_error_counts_the_eeg_that_goes_with_the_mains(raw):
+    own = 0.7 * noise(8, 12) * (TIMES % 10 < 2)
+    true = add(raw, "C3", own).copy()
+    repaired, log = repair(add(raw, "C3", 10 * SIZE * np.sin(2 * np.pi * 60 * TIMES)), detect="all")
+    error = miss(repaired.filter(1, 40), true.filter(1, 40), "C3")
+    assert 0.5 < 1e6 * error / log.expected_error_uv["C3"] < 1.6
+
+
+def test_the_intervals_of_a_swaying_channel_allow_for_its_slow_error(raw):
+    add(raw, raw.ch_names, 0.5 * noise(0.1, 0.3, seed=1, count=32))
+    add(raw, "C3", 10 * noise(0.1, 0.8))
+    logs = [repair(raw, uncertainty=True, **x)[1] for x in ({"detect": "all"}, {"missing": ["C3"]})]
+    kept, replaced = (log.std.max() / log.expected_error_uv["C3"] for log in logs)
+    assert kept > 1.2 * replaced

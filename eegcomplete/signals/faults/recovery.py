@@ -71,10 +71,12 @@ def recover(fill: Fill, track: Track, spectra: np.ndarray) -> Fill:
     outside = (bands[:, 1:] <= EDGES) | (np.append(EDGES[1:], np.inf) <= bands[:, :1])
     outside &= runs.length[:, None] > min(_STEADY * track.sfreq, track.n_times - 1)
     gated = pieces.select(~exact[runs.locate(pieces.channel, pieces.start)])
-    kept, gains = _wiener(residual, runs, gated, variance, outside, track.sfreq)
+    kept, shares = _wiener(residual, runs, gated, variance, outside, track.sfreq)
 
-    left = np.sum(variance * (1 - gains) * _SCORED, axis=1) / part.variance.clip(1e-300)
-    left = np.where(exact, 0, left) + error / part.variance.clip(1e-300)
+    # The share of the fill's error variance that is left: from 1 to 40 Hz, and in all.
+    remaining = variance * shares * ~exact[:, None]
+    left = (remaining[:, _SCORED].sum(1) + error) / part.variance.clip(1e-300)
+    in_all = np.maximum(remaining.sum(1) / variance.sum(1).clip(1e-300), left * exact)
     summed = fill.estimators.get(Estimator.FIXED_SUM, Runs()).overlap(whole) > 0
     used = np.isfinite(left) & (left < np.where(summed, 1 - _WORTH, 1))
     for run, start in zip(
@@ -83,7 +85,7 @@ def recover(fill: Fill, track: Track, spectra: np.ndarray) -> Fill:
         own = slice(runs.origins[run] + runs.start[run], runs.origins[run] + runs.stop[run])
         fill.values[start : start + runs.length[run]] += (residual if exact[run] else kept)[own]
         if fill.std is not None:
-            fill.std[start : start + runs.length[run]] *= np.sqrt(left[run])
+            fill.std[start : start + runs.length[run]] *= np.sqrt(in_all[run])
     fill.variance[index[used]] *= left[used]
     rewired, cleaned = runs[used & exact] & faulty, runs[used & ~exact] & faulty
     estimators = {
@@ -151,7 +153,7 @@ def _wiener(
     outside: np.ndarray,
     sfreq: float,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Return the part of the residual that is EEG, and each run's mean gain in each band.
+    """Return the part of the residual that is EEG, and each run's `_gate` shares.
 
     Long pieces are cut, and all are mirrored up to one of a few lengths, to be done in batches.
     """
@@ -165,12 +167,12 @@ def _wiener(
     low, high = np.maximum(start - _MARGIN, low), np.minimum(stop + _MARGIN, high)
     unit = 2 ** (np.log2(high - low).astype(int) - 1).clip(0)
     size = -(-(high - low) // unit) * unit
-    kept, gains = allocate(len(residual)), np.zeros((len(run), len(EDGES)))
+    kept, shares = allocate(len(residual)), np.zeros((len(run), len(EDGES)))
 
     def batch(some: np.ndarray) -> None:
         length, steps = (high - low)[some, None], np.arange(size[some[0]])
         places = low[some, None] + np.where(steps < length, steps, 2 * length - 1 - steps)
-        passed, gains[some] = _gate(
+        passed, shares[some] = _gate(
             residual[places], variance[run[some]], outside[run[some]], sfreq
         )
         for row, piece in zip(passed, some, strict=True):
@@ -188,31 +190,36 @@ def _wiener(
         ],
     )
     mean = np.zeros((len(runs), len(EDGES)))
-    np.add.at(mean, run, gains * (stop - start)[:, None])
+    np.add.at(mean, run, shares * (stop - start)[:, None])
     return kept, mean / runs.length[:, None]
 
 
 def _gate(
     residual: np.ndarray, variance: np.ndarray, outside: np.ndarray, sfreq: float
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Apply the gains to (pieces, times), and also return their (pieces, bands) means.
+    """Apply the gains ``g`` to (pieces, times); also return the (pieces, bands) shares of ``v``.
 
-    Each band's cosines are transformed back by themselves, which gives its course in time.
+    The share of the error variance that is left is ``1 - g``. ``outside`` a fault's bands, what is
+    taken out is EEG, so it is ``(1 - g)**2 P / v`` if that is more. Each band's cosines are
+    transformed back by themselves, which gives its course in time.
     """
     length, cosines = residual.shape[1], dct(residual, norm="ortho")
     ends = np.append(np.ceil(2 * EDGES * length / sfreq).clip(max=length), length).astype(int)
     widths = np.diff(np.append(EDGES, np.inf).clip(max=sfreq / 2)) / (sfreq / 2)
-    gains = np.zeros(variance.shape)
+    shares = np.ones(variance.shape)
     for band in np.flatnonzero(np.diff(ends)):
         own = slice(ends[band], ends[band + 1])
         course = idct(cosines[:, own], norm="ortho")
         reach = max(_SMOOTH[0], round(_SMOOTH[1] * sfreq * widths[band]))
         power = uniform_filter1d(course**2, min(reach, course.shape[1]) | 1).clip(1e-300)
-        allowed = _LEEWAY * variance[:, [band]] / widths[band]
+        expected = (variance[:, [band]] / widths[band]).clip(1e-300)
+        allowed = _LEEWAY * expected
         if outside[:, band].any():
             usual = _OUTSIDE[0] * np.median(power, axis=1, keepdims=True)
             raised = usual.clip(allowed, _OUTSIDE[1] * allowed if band else np.inf)
             allowed = np.where(outside[:, [band]], raised if band else np.inf, allowed)
         gain = np.minimum(allowed, power) / power
-        cosines[:, own], gains[:, band] = dct(gain * course, norm="ortho"), gain.mean(1)
-    return idct(cosines, norm="ortho"), gains
+        removed = outside[:, [band]] * (1 - gain) ** 2 * power / expected
+        shares[:, band] = np.maximum(1 - gain, removed).mean(1).clip(max=1)
+        cosines[:, own] = dct(gain * course, norm="ortho")
+    return idct(cosines, norm="ortho"), shares
