@@ -28,6 +28,8 @@ _SUDDEN = 10.0  # standard deviations of a channel's innovation, given the other
 _LARGE = 1.0  # and times its RMS, without which an innovation does no harm
 _FAR = 6.0  # times its spread, from which an innovation is no EEG even if many channels share it
 _GLITCH, _GLITCH_SIZE = 3, 30.0  # the most samples, and the least size in spreads, as in `scan`
+_TAIL = 12  # hops, about 3 s, after which an outlier's slope is drift and no longer a pop's tail
+_ROUGHER = 2.0  # the power of a channel's steps over the usual, from which it has hiss
 _OTHER_OFFSETS = 3.0  # times its spread, by which the median channel misses a level of another run
 
 
@@ -71,7 +73,8 @@ class CausalFill:
     gradual : ndarray
         From 0 to 1, how far each outlier is a slow departure from its level.
     spared : ndarray of bool
-        The outliers that should not begin to be replaced, as in `WindowTest.describe`.
+        The outliers that should not begin to be replaced: those that are only slow, and those that
+        look like EEG, unless the search finds them faulty.
     """
 
     def __init__(self, model: SignalModel) -> None:
@@ -83,6 +86,7 @@ class CausalFill:
         self._spread = np.maximum(model.level.spread, model.rms)
         self._least = _LARGE * model.rms
         self._roughest = np.maximum(model.rms**2, model.reference.covariance.diagonal())
+        self._usual_steps = np.zeros(n_channels)  # each channel's roughness when last an inlier
         # The last window: the samples and their estimates less the level, and the innovations'
         # squares over their variances. The present hop is its second half.
         self._window = np.zeros((3, 2 * self._hop, n_channels))
@@ -129,11 +133,20 @@ class CausalFill:
             measured += np.where(gaps, last[0], 0)
         window = self._test.run(measured, self._lost, self.outlier)
         if self._time >= 2 * hop:
-            self._reclassify(window.outlier | faulty, window.calm & ~faulty, measured - signal)
+            residual, failed = measured - signal, window.outlier | faulty
+            late = failed & ~self.outlier
+            if np.count_nonzero(self.outlier):
+                self._readmit(window.calm & ~faulty, residual)
+            if np.count_nonzero(late):
+                self._hide_late(late)
             inlier = window.calm & ~self.outlier
             self.settled, self._unknown = self.settled | inlier, np.where(inlier, 0, self._unknown)
+            np.copyto(self._usual_steps, _roughness(signal[:hop]), where=inlier)
             if np.count_nonzero(self.outlier):
-                self.gradual, self.spared = self._test.describe(measured, self.outlier)
+                shape = self._test.describe(measured, self.outlier)
+                self.gradual = shape.slowness
+                self.spared = shape.only_slow | (shape.like_eeg & ~faulty)
+                self._follow_slopes(shape.smooth, residual)
             self._errors.inflate(window.inflation)
         seen = ~(self.outlier | self._lost[hop:].all(0))
         mean = signal[hop:].sum(0) / hop
@@ -159,7 +172,7 @@ class CausalFill:
         self._drift.inherit(other._drift, own, theirs)
         self._errors.inherit(other._errors, own, theirs, other._time)
         self.outlier = self.outlier.copy()
-        for name in ("outlier", "settled", "gradual", "spared", "_unknown"):
+        for name in ("outlier", "settled", "gradual", "spared", "_unknown", "_usual_steps"):
             getattr(self, name)[own] = getattr(other, name)[theirs]
         self._started = True
 
@@ -248,16 +261,16 @@ class CausalFill:
             self._jumped_at = self._time
             return hidden
         precision = (self._unmixing.T / variance) @ self._unmixing
-        sudden = self._culprits(innovation, hidden, precision, most)
+        # An event that spreads over several samples must not hide the channels a few at a time.
+        recent = self.outlier & (self._time - self._outlier_at < 2 * self._hop)
+        sudden = self._culprits(innovation, hidden, precision, max(most - int(recent.sum()), 0))
         sudden = far if sudden is None else sudden
         self._flag(sudden)
         # An innovation with no step in the samples comes from a level that lags behind a swing.
         step = measured - self._window[1, self._hop + self._time % self._hop - 1]
         spared = (2 * np.abs(step) < np.abs(innovation)) | self._test.spreads(innovation)
-        self.gradual, self.spared = (
-            np.where(sudden, 0, self.gradual),
-            np.where(sudden, spared, self.spared),
-        )
+        self.gradual = np.where(sudden, 0, self.gradual)
+        self.spared = np.where(sudden, spared, self.spared)
         corrupt = sudden & (np.abs(innovation) > _GLITCH_SIZE * self._spread)
         self._glitch_until[corrupt] = self._time + _GLITCH
         return hidden | sudden
@@ -292,25 +305,54 @@ class CausalFill:
         self.outlier = self.outlier | new
         self._outlier_at[new] = self._time
 
-    def _reclassify(self, outlier: np.ndarray, calm: np.ndarray, residual: np.ndarray) -> None:
-        """Hide new outliers, and take back the old ones whose whole last window was ``calm``."""
-        before, hop, (measured, signal, _) = self.outlier, self._hop, self._window
-        if np.count_nonzero(before):
-            shown = np.count_nonzero(~self._lost[hop:], axis=0)
-            offset = np.where(shown, residual[hop:].sum(0) / hop, 0)
-            # An outlier that is then lost may come back at either level.
-            self._unknown = np.where(before & (2 * shown > hop), offset**2, self._unknown)
-            # The test sees up to 40 Hz, but hiss or mains would fail the gate again at once.
-            calm = calm & (np.mean(np.diff(residual[hop:], axis=0) ** 2, axis=0) < self._roughest)
-            if np.count_nonzero(back := before & calm & (self._time - self._outlier_at >= 2 * hop)):
-                self._drift.jump(jump := np.where(back, offset, 0))
-                measured -= jump
-                self.outlier = before & ~back
-        if len(late := (outlier & ~before).nonzero()[0]):
-            # The filter and the level have already taken in the start of a gradual fault.
-            errors = self._test.residuals(signal, outlier | before)[:, late]
-            self._kalman.retract(late, errors)
-            self._drift.retract(late)
-            self._flag(outlier)
-            if self._time == 2 * hop:  # the fault may be as old as the stream
-                self.settled = self.settled & ~(outlier & ~before)
+    def _readmit(self, calm: np.ndarray, residual: np.ndarray) -> None:
+        """Make inliers of the outliers whose last window was ``calm``, at the level they now have.
+
+        ``residual`` is that window less its estimates.
+        """
+        hop, (measured, signal, _) = self._hop, self._window
+        shown = np.count_nonzero(~self._lost[hop:], axis=0)
+        offset = np.where(shown, residual[hop:].sum(0) / hop, 0)
+        # An outlier that is then lost may come back at either level.
+        self._unknown = np.where(self.outlier & (2 * shown > hop), offset**2, self._unknown)
+        back = self.outlier & calm & (self._time - self._outlier_at >= 2 * hop)
+        if not len(rows := back.nonzero()[0]):
+            return
+        # The test sees up to 40 Hz, but new hiss or mains would fail the gate again at once. The
+        # usual mains leaves a rough residual too, once its estimate has fallen out of phase.
+        small = _roughness(residual[hop:, rows]) < self._roughest[rows]
+        usual = _roughness((residual + signal)[hop:, rows]) < _ROUGHER * self._usual_steps[rows]
+        back[rows] = small | usual
+        if not len(rows := back.nonzero()[0]):
+            return
+        self._drift.jump(jump := np.where(back, offset, 0))
+        measured -= jump
+        # The filter goes on from the samples, and no longer from their estimates.
+        errors = np.where(self._lost, 0, jump - residual)[:, rows]
+        self._kalman.retract(rows, errors)
+        signal[:, rows] -= errors
+        self.outlier = self.outlier & ~back
+
+    def _hide_late(self, late: np.ndarray) -> None:
+        """Hide channels whose gradual fault the filter and the level have begun to take in."""
+        rows = late.nonzero()[0]
+        errors = self._test.residuals(self._window[1], self.outlier | late)[:, rows]
+        self._kalman.retract(rows, errors)
+        self._drift.retract(rows)
+        self._flag(late)
+        if self._time == 2 * self._hop:  # the fault may be as old as the stream
+            self.settled = self.settled & ~late
+
+    def _follow_slopes(self, smooth: np.ndarray, residual: np.ndarray) -> None:
+        """Learn the drift of lasting outliers that are ``smooth``, or they would never be calm."""
+        hop = self._hop
+        drifting = self.outlier & smooth & (self._time - self._outlier_at >= _TAIL * hop)
+        if np.count_nonzero(drifting):
+            slopes = (residual[hop:] - residual[:hop]).mean(0) / hop
+            self._drift.tilt(np.where(drifting, slopes / 2, 0))  # each hop is in two windows
+
+
+def _roughness(values: np.ndarray) -> np.ndarray:
+    """Return the mean square of the steps between the rows of (times, channels) values."""
+    steps = values[1:] - values[:-1]
+    return np.einsum("tc,tc->c", steps, steps) / len(steps)

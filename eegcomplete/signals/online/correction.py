@@ -24,7 +24,7 @@ _SHARES = np.array([0.8, 0.4])[:, None]  # of v, that each band may hold by chan
 _MEMORY = 0.2  # seconds over which P is averaged
 _RISE = 0.25  # the share of the present square below which P never lies, so that no onset passes
 _STARTS = 4.0  # times v, from which an outlier's square is worse than its fill's error
-_ABRUPT = 2.5  # times a channel's RMS from one sample to the next, which no wave of the brain is
+_ABRUPT = 2.5  # times a channel's RMS: a change from one step to the next that no brain wave has
 _GLIDE = (0.5, 4.0)  # seconds: for a difference of one RMS, growing with its root, and at most
 
 
@@ -50,10 +50,13 @@ class Correction:
         self._cleaned = np.zeros((len(self._cleaning[0]) - 1, n_channels))
         self._split, self._power = np.zeros((1, n_channels)), np.zeros((1, 2, n_channels))
         self.active, self.variance = np.zeros(n_channels, bool), np.zeros(n_channels)
-        self._anchor, self._last, self._offset, self._left, self._variance = np.zeros(
-            (5, n_channels)
-        )
-        self._glide, self._previous = np.ones(n_channels), np.zeros(n_channels)
+        self._previous = np.zeros((2, n_channels))  # the last two residuals
+        # While a channel is replaced: the part of its residual that stays, the last output less
+        # the last sample, and the last ``v``.
+        self._anchor, self._last, self._variance = np.zeros((3, n_channels))
+        # While it glides back: from which offset, the samples to go, and those in all.
+        self._offset, self._left = np.zeros((2, n_channels))
+        self._glide = np.ones(n_channels)
 
     @property
     def busy(self) -> bool:
@@ -61,30 +64,37 @@ class Correction:
         return bool(np.count_nonzero(self.active) or np.count_nonzero(self._left))
 
     def replace(
-        self, residual: np.ndarray, found: Estimate, wanted: np.ndarray, rms: np.ndarray
+        self,
+        residual: np.ndarray,
+        found: Estimate,
+        wanted: np.ndarray,
+        certain: np.ndarray,
+        rms: np.ndarray,
     ) -> tuple[np.ndarray, np.ndarray]:
         """Return what to add to the (times, channels) fills, and where they are to be written.
 
-        A channel that is ``wanted`` is replaced from the first sample that is worse than its
-        fill, until `release`. One that is spared is replaced only from an abrupt jump.
+        A channel that is ``wanted`` is replaced until `release`: at once if its fault is
+        ``certain``, and else from the first sample that is worse than its fill. One that is
+        spared is replaced only from an abrupt jump, or from a slow swing that grows as steep.
         """
-        active, variance, previous = self.active, found.variance, self._previous
-        self._previous = residual[-1]
-        if np.count_nonzero(begins := wanted > active):
-            before = np.concatenate([previous[None], residual[:-1]])
-            before = np.where(np.isnan(before), residual, before)
-            abrupt = np.abs(residual - before) > _ABRUPT * rms
-            begins &= abrupt | (residual**2 > _STARTS * variance) & ~found.spared
+        active, variance = self.active, found.variance
+        recent = np.concatenate([self._previous, residual])
+        self._previous = recent[-2:]
+        if np.count_nonzero(begins := wanted & ~active):
+            steps = np.diff(recent, axis=0)
+            abrupt = np.abs(np.diff(steps, axis=0)) > _ABRUPT * rms
+            steep = found.gradual * np.abs(steps[1:]) > _ABRUPT * rms
+            harmful = certain | (residual**2 > _STARTS * variance)
+            begins &= abrupt | steep | (harmful & ~found.spared)
+            before = np.where(np.isnan(recent[1:-1]), residual, recent[1:-1])
             first = (found.gradual * before)[begins.argmax(0), np.arange(len(active))]
             self._anchor = np.where(active, self._anchor, first)
             active = np.logical_or.accumulate(begins) | active
             self.active = active[-1].copy()
         if not np.count_nonzero(active):
             return np.zeros_like(residual), active
-        rest, bands = (
-            np.where(active, residual - self._anchor, 0),
-            np.empty((len(residual), 2, len(self.active))),
-        )
+        rest = np.where(active, residual - self._anchor, 0)
+        bands = np.empty((len(residual), 2, len(self.active)))
         rest, self._cleaned = scipy.signal.lfilter(*self._cleaning, rest, 0, self._cleaned)
         bands[:, 0], self._split = scipy.signal.lfilter(*self._splitting, rest, 0, self._split)
         bands[:, 1] = rest - bands[:, 0]
@@ -112,9 +122,12 @@ class Correction:
         self._cleaned[:, rows] = self._split[:, rows] = self._power[..., rows] = 0
         self.active = self.active & ~channels
 
-    def forget(self, channels: np.ndarray) -> None:
-        """Compare the next residual of some channels with none before, as their fill has moved."""
-        self._previous = np.where(channels, np.nan, self._previous)
+    def end_hop(self, before: np.ndarray, outlier: np.ndarray) -> None:
+        """Note which channels were outliers ``before`` the hop's test, and which are now.
+
+        An inlier has no residual. That of a new outlier is unknown, as its fill has just moved.
+        """
+        self._previous = np.where(outlier, np.where(before, self._previous, np.nan), 0)
 
     def glide(self, n_times: int) -> np.ndarray | None:
         """Return the (times, channels) offsets of the next samples; None if there are none."""

@@ -9,9 +9,10 @@ so a steady drift leaves no lag. Slow waves of the brain must pass, which takes 
 the part of ``e`` that the other channels do not explain is an electrode's own, and where that
 keeps one sign it is followed with a short memory too.
 
-A lost channel's level goes on along its slope, and with the part of ``e`` that the others imply.
-The error of that is measured while the channel is still there, as a variogram at a few lags ``h``:
-the mean square of what the others leave of ``a(t + h) - a(t) - slope(t) h``, for ``a = level + e``.
+A lost channel's level goes on along its slope, and with as much of its estimated ``e`` as the
+others imply. The error of that is measured while the channel is still there, as a variogram at a
+few lags ``h``: the mean square of what the others leave of ``a(t + h) - a(t) - slope(t) h``, for
+``a = level + e``.
 """
 
 from __future__ import annotations
@@ -62,9 +63,8 @@ class Drift:
         # What the EEG itself adds to the variogram is part of a fill's other error.
         self._stationary = 2 * spatial.residual_variance * spatial.scale**2
         swing = (model.level.swing**2 - 2 * model.level.spread**2).clip(0)
-        self._past = np.zeros(
-            (3, _LAGS[-1], len(level))
-        )  # a ring of a, the slope, and if it was seen
+        # A ring of ``a``, the slope, and whether the channel was seen.
+        self._past = np.zeros((3, _LAGS[-1], len(level)))
         self._variogram, self._counts = np.zeros((2, len(_LAGS), len(level)))
         self._variogram[0] = self._stationary + swing * (_STRIDE * hop / sfreq / _SWING) ** 2
         self._excess: np.ndarray | None = None
@@ -79,7 +79,11 @@ class Drift:
         """
         level, hop = self.course[-1], len(self.course) - 1
         self._history.append(np.array([level, self._slope, self._bias]))
-        own = np.where(seen, weights.dot(mean / self._scale), 0)
+        unexplained = weights.dot(mean / self._scale)
+        # An estimate does not shrink as its level moves, so to follow it could go on without end.
+        implied = mean - unexplained * self._scale
+        mean = np.where(seen, mean, mean.clip(np.minimum(implied, 0), np.maximum(implied, 0)))
+        own = np.where(seen, unexplained, 0)
         self._bias += min(hop / self._short, 1) * (own - self._bias)
         rate = self._bias**2
         rate /= (rate + _BIASED**2 * variance) * self._short
@@ -121,6 +125,10 @@ class Drift:
         self._past[0] += sizes
         for state in self._history:
             state[0] += sizes
+
+    def tilt(self, slopes: np.ndarray) -> None:
+        """Add to each channel's slope, in units per sample, from the next hop on."""
+        self._slope += slopes
 
     def retract(self, rows: np.ndarray) -> None:
         """Forget what some channels have lately shown of their level."""

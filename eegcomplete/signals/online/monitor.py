@@ -30,10 +30,8 @@ class Monitor:
     """
 
     def __init__(self, electrodes: Electrodes, *, focal: bool, always: bool) -> None:
-        self._assess, self._sfreq = (
-            partial(assess, electrodes=electrodes, focal=focal),
-            electrodes.sfreq,
-        )
+        self._assess = partial(assess, electrodes=electrodes, focal=focal)
+        self._sfreq = electrodes.sfreq
         self._hop, n_channels = hop_length(electrodes.sfreq), electrodes.n_channels
         self._hops: deque[np.ndarray] = deque(maxlen=round(_SPAN * self._sfreq / self._hop))
         self._period = _FOR_FILLS[n_channels > _DENSE] if always else 0

@@ -87,11 +87,9 @@ class StreamFill:
         focal: bool,
     ) -> None:
         n_channels, sfreq = electrodes.n_channels, electrodes.sfreq
-        self.filter, self.hop = (
-            CapFilter(cap or FittedCap(n_channels), faults="all" in detect),
-            hop_length(sfreq),
-        )
         self._faults, self._focal = "all" in detect, focal
+        self.filter = CapFilter(cap or FittedCap(n_channels), faults=self._faults)
+        self.hop = hop_length(sfreq)
         self._detect = {*causes.IN_SAMPLES} if self._faults else {*detect}
         self._holds = Holds(n_channels, sfreq)
         if self._faults:
@@ -176,7 +174,7 @@ class StreamFill:
         if outliers or np.count_nonzero(lost) or (self._faults and self._correction.busy):
             variance = found.variance
             if np.count_nonzero(found.level_variance):
-                variance = variance + (lost > bad) * found.level_variance
+                variance = variance + np.where(lost & ~bad, found.level_variance, 0)
             written = self._written(samples, lost, filled, found, variance, outliers=bool(outliers))
             if held:
                 wrong = held.side * (written.values - samples) < 0
@@ -218,14 +216,21 @@ class StreamFill:
         outliers: bool,
     ) -> Written:
         values, hidden, kept = found.signal + found.level, lost, None
+        stays = found.outlier
         if outliers:
             hidden = lost | found.outlier
             if causes.GLITCH in self._detect:
                 filled = filled | found.glitch
         if self._faults and (outliers or self._correction.busy):
-            filled, variance, kept = self._correct(samples, lost, filled, found, values, variance)
+            replaced, impossible = self._correct(samples, lost, found, values, variance)
+            filled, stays = filled | replaced, found.outlier & ~replaced
+            if (offsets := self._correction.glide(len(lost))) is not None:
+                np.copyto(values, samples, where=~filled)
+                values += offsets
+                variance = np.where(filled, variance, self._correction.variance)
+                filled |= offsets != 0
+            kept = impossible & ~filled
         if outliers and np.count_nonzero(lost):
-            stays = found.outlier & ~self._correction.active if self._faults else found.outlier
             self._link(values, lost & stays, lost)
         error = np.where(filled, np.sqrt(variance) / self.filter.rms, 0)
         if (gap := self._long_gap(hidden)) is not None:
@@ -236,14 +241,13 @@ class StreamFill:
         self,
         samples: np.ndarray,
         lost: np.ndarray,
-        filled: np.ndarray,
         found: Estimate,
         values: np.ndarray,
         variance: np.ndarray,
-    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    ) -> tuple[np.ndarray, np.ndarray]:
         """Put the replacements of faults into ``values``.
 
-        Returns what is now filled, its variance, and the faults that nothing can stand in for.
+        Returns where they were put, and the faults that nothing can stand in for.
         """
         settled, correction = self.filter.settled, self._correction
         faulty = found.outlier & (self._faulty if self._focal else ~self._sound)
@@ -253,18 +257,11 @@ class StreamFill:
         if np.count_nonzero(lost):
             measured = self._last_measured(np.arange(lost.shape[1]), len(lost))[0]
             residual = np.where(np.isnan(measured), 0, measured - values)
-        if np.count_nonzero(found.glitch):
-            residual[found.glitch] = 0
+        residual = np.where(found.outlier & ~found.glitch, residual, 0)
         wanted = possible & ~(lost | found.glitch)
-        added, active = correction.replace(residual, found, wanted, self.filter.rms)
+        added, active = correction.replace(residual, found, wanted, self._faulty, self.filter.rms)
         values += added
-        filled = filled | active
-        if (offsets := correction.glide(len(lost))) is not None:
-            np.copyto(values, samples, where=~filled)
-            values += offsets
-            variance = np.where(filled, variance, correction.variance)
-            filled |= offsets != 0
-        return filled, variance, (faulty > possible) > filled
+        return active, faulty & ~possible
 
     def _link(self, values: np.ndarray, lost_outliers: np.ndarray, lost: np.ndarray) -> None:
         """Let a fault that stays go on through lost packets and scattered samples, in place.
@@ -313,6 +310,7 @@ class StreamFill:
             # An outlier that has ended since then is not brought back.
             self._faulty = assessment.faulty & ~((self._inlier_for > 0) & (self._inlier_for <= age))
             self._sound = assessment.sound & (self._outlier_for >= age + _OVERRULED)
+        before = self.filter.outlier
         self.filter.end_hop(self._faulty)
         if self._renewal:
             self.filter = self._renewal.end_hop(samples, self._faulty, self.filter)
@@ -321,7 +319,7 @@ class StreamFill:
             self._outlier_for = np.where(outlier, self._outlier_for + 1, 0)
             self._inlier_for = np.where(outlier, 0, self._inlier_for + 1)
             self._sound = self._sound & outlier
-            self._correction.forget(self._outlier_for == 1)
+            self._correction.end_hop(before, outlier)
             ended = ~outlier | self._sound | (2 * np.count_nonzero(outlier) > self._n_usable)
             # A slow swing that the search clears has still carried the level away.
             calm = ~outlier | self._sound & (self.filter.gradual > 0.5)

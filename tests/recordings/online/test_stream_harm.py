@@ -4,7 +4,7 @@ import mne
 import numpy as np
 import pytest
 
-from eegcomplete import Stream, fit
+from eegcomplete import Stream, datasets, fit
 from eegcomplete.signals.online import monitor
 from eegcomplete.signals.online.quality import Assessment, State
 
@@ -219,3 +219,82 @@ def test_the_search_overrules_an_outlier_that_is_a_rhythm_of_the_brain(plain, mo
     report = streamed(model, live.info, data, detect="all")[1]
     assert report.filled[CZ, 300:400].all()
     assert not (report.filled | report.unreliable)[:, 500:].any()
+
+
+def test_the_level_of_a_lost_channel_does_not_chase_its_own_estimate(plain):
+    """At other offsets than the calibration's, the level starts with a short memory."""
+    model, live = plain
+    scale = live.get_data().std()
+    true = plus(live.get_data(stop=600) + 0.01, 3 * scale * TIMES[:600].clip(0, 0.3) / 0.3)
+    data = true.copy()
+    data[CZ, 30:] = np.nan
+    assert np.abs(streamed(model, live.info, data)[0] - true).max() < 3.5 * scale
+
+
+def test_a_drifting_channel_is_used_again_after_a_long_loss(plain):
+    model, live = plain
+    true = live.get_data()
+    data = true + 0.01 + 15 * true.std() * np.linspace(1, -1, 16)[:, None] * TIMES
+    data[0, 100:700] = np.nan
+    assert not streamed(model, live.info, data, detect="all")[1].filled[0, 1550:].any()
+
+
+def test_a_channel_with_the_usual_mains_is_used_again_after_its_phase_was_lost(session):
+    def hum(raw):
+        rng, data = np.random.default_rng(0), raw.get_data()
+        phases = rng.uniform(0, 6, (16, 1)) + 0.01 * rng.normal(size=data.shape).cumsum(1)
+        mains = 3 * data.std() * np.sin(2 * np.pi * 60 * raw.times + phases)
+        return mne.io.RawArray(data + mains, raw.info)
+
+    model, live = session(hum, sfreq=250.0)
+    data = live.get_data(stop=2000)
+    data[CZ, 250:1250] = np.nan
+    assert not streamed(model, live.info, data, detect="all")[1].filled[CZ, 1700:].any()
+
+
+def test_an_event_in_all_channels_is_not_hidden_a_few_channels_at_a_time(plain):
+    model, live = plain
+    true = live.get_data(stop=600)
+    starts = np.random.default_rng(0).permutation(16)[:, None] // 2 + 403
+    event = 3 * true.std() * (np.arange(600) >= starts) * (-1) ** np.arange(16)[:, None]
+    report = streamed(model, live.info, true + event, detect="all")[1]
+    assert (report.filled | report.unreliable)[:, 400:420].any(1).sum() <= 4
+
+
+FOCAL = {
+    "seizure": np.interp(TIMES, [3, 6], [0, 5]) * np.sin(12 * np.pi * TIMES),
+    "spikes": 5 * np.exp(-(((TIMES % 2.03 - 1) / 0.06) ** 2)),
+}
+
+
+@pytest.mark.parametrize("name", FOCAL)
+def test_brain_activity_under_one_electrode_stays_before_the_search_has_seen_it(
+    plain, monkeypatch, name
+):
+    model, live = plain
+    monkeypatch.setattr(monitor, "assess", lambda *_, **__: Assessment.blank(16, ""))
+    true = live.get_data()
+    added = true[CZ].std() * FOCAL[name]
+    out, report = streamed(model, live.info, plus(true, added), detect="all")
+    assert (out - true)[CZ] @ added / (added @ added) > 0.95
+    assert report.filled[CZ].mean() < 0.05
+
+
+def test_a_rhythm_that_the_search_finds_faulty_is_replaced(plain, monkeypatch):
+    model, live = plain
+    faulty = Assessment([State("noisy")] * 16, np.arange(16) == CZ, np.zeros(16, bool))
+    monkeypatch.setattr(monitor, "assess", lambda *_, **__: faulty)
+    data = plus(live.get_data(stop=800), live.get_data()[CZ].std() * FOCAL["seizure"][:800])
+    assert streamed(model, live.info, data, detect="all")[1].filled[CZ, 600:].all()
+
+
+@pytest.mark.parametrize("seed", [8, 13])
+def test_faults_among_lost_packets_give_one_result_wherever_the_chunks_end(plain, seed):
+    model, live = plain
+    kinds = ["spans", "packets", "pops", "bursts"]
+    data = datasets.damage(live.copy().crop(0, 10), kinds, random_state=seed)[0].get_data()
+    steps = np.random.default_rng(seed).random(data.shape) < 0.002
+    data += 3 * live.get_data().std() * steps.cumsum(1)
+    stream = Stream(model, live.info, detect="all")
+    singly = np.hstack([stream.repair(sample[:, None]) for sample in data.T])
+    assert np.array_equal(singly, streamed(model, live.info, data, detect="all")[0])
