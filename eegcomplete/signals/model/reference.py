@@ -72,13 +72,11 @@ class Reference:
     def of_bands(cls, covariances: np.ndarray, null: np.ndarray | None = None) -> Reference:
         """Take it from band covariances, where the samples themselves do not show it.
 
-        Unless a model gives the ``null`` space, only an average reference is recognised.
+        A model may give the ``null`` space.
         """
         covariance = covariances[1:].sum(0)
         sum_size = np.sqrt(max(covariance.sum(), 0) / (covariance.diagonal().mean() or 1))
-        if null is None:
-            null = np.ones((int(sum_size < _AVERAGED), len(covariance)))
-        return cls(covariance, null, float(sum_size))
+        return cls(covariance, _null_space(covariance) if null is None else null, float(sum_size))
 
     @property
     def rank(self) -> int:
