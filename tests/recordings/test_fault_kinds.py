@@ -229,7 +229,7 @@ def test_the_expected_error_counts_the_eeg_that_goes_with_the_mains(raw):
 
 def test_the_intervals_of_a_swaying_channel_allow_for_its_slow_error(raw):
     add(raw, raw.ch_names, 0.5 * noise(0.1, 0.3, seed=1, count=32))
-    add(raw, "C3", 4 * noise(0.05, 0.3))
+    add(raw, "C3", 4 * noise(0.1, 0.3))
     logs = [repair(raw, uncertainty=True, **x)[1] for x in ({"detect": "all"}, {"missing": ["C3"]})]
     kept, replaced = (log.std.max() / log.expected_error_uv["C3"] for log in logs)
     assert kept > 1.1 * replaced
