@@ -7,7 +7,9 @@ accuracy  Each error, from 1 to 40 Hz, is divided by that of `repair` on the who
 faults    Unmarked faults are added, and streamed through `Stream(detect="all")`, meegkit's ASR and
           mne-rt's detector, whose bad channels get MNE's spline. All three get the same samples,
           after the causal high-pass at 1 Hz that the peers need, and their default limits.
-quality   Streams start cold at five places of each recording, with faults added or not.
+brain     Brain activity from right under C3 is added, and streamed with detect="all".
+quality   Streams start cold at five places of each recording, with faults added or not. Then a few
+          of their channels stand for a small headset, on the head and on a desk.
 speed     Seconds of EEG for each second of processor time, with chunks of 40 ms.
 """
 
@@ -23,9 +25,12 @@ import mne
 import numpy as np
 from common import choices, heading, placed, recording, row
 from scipy.signal import butter, lfilter, sosfilt
+from unmarked import BRAIN
 
 import eegcomplete
 from eegcomplete import datasets
+from eegcomplete.datasets.head import lead_field
+from eegcomplete.recordings.channels import positions
 from eegcomplete.recordings.validation.scoring import Scorer
 from eegcomplete.signals.runs import Runs
 
@@ -200,6 +205,50 @@ def faults(names, seed):
             )
 
 
+def kept(name, seed):
+    """Yield the share that a stream keeps of each event in the cortex right under C3."""
+    raw = recording(name)
+    true, sfreq = raw.get_data(start=raw.n_times // 2), raw.info["sfreq"]
+    size = np.median(mne.filter.filter_data(true, sfreq, 1, None).std(1))
+    outward = positions(raw.info)[raw.ch_names.index("C3")][None]
+    outward /= np.linalg.norm(outward)
+    field = lead_field(raw.info, 0.07 * outward, outward)
+
+    def repaired(data):
+        return eegcomplete.Stream(calibration(name), raw.info, detect="all").repair(data)
+
+    without = repaired(true)
+    for event in BRAIN.values():
+        course = event(raw.times[: true.shape[1]], sfreq, np.random.default_rng(seed))
+        added = size * field / np.abs(field).max() * course
+        yield np.vdot(repaired(true + added) - without, added) / np.vdot(added, added)
+
+
+def brain(names, seed):
+    heading("Share of added brain activity that is kept", "Recording", *BRAIN)
+    for name in filter(placed, names):
+        label = f"{name}, {len(recording(name).ch_names)} channels"
+        row(label, *(f"{share:.0%}" for share in kept(name, seed)))
+
+
+def cold_states(data, info):
+    stream = eegcomplete.Stream(None, info)
+    stream.repair(data)
+    return [*stream.quality.values()]
+
+
+def small_headsets(starts, rng):
+    heading("Electrodes of a small headset that are fine", "Channels", "On a head", "On a desk")
+    for count in (3, 4, 5):
+        head, desk = [], []
+        for raw in starts:
+            few = raw.copy().pick(rng.permutation(raw.ch_names)[:count].tolist())
+            head += cold_states(few.get_data(), few.info)
+            noise = 1e-6 * lfilter([1], [1, -0.9], rng.normal(size=(count + 1, raw.n_times)))
+            desk += cold_states(noise[1:] + rng.uniform(0.5, 2, (count, 1)) * noise[0], few.info)
+        row(str(count), *(f"{states.count('fine')} of {len(states)}" for states in (head, desk)))
+
+
 def quality(names, seed):
     heading("Electrodes that are not fine after five seconds", "Added", "Faulty", "Others")
     starts = [recording(name).copy().crop(at, at + 5) for name in names for at in range(0, 50, 10)]
@@ -213,12 +262,11 @@ def quality(names, seed):
             elif fault != "nothing":
                 spoiled, where = datasets.damage(raw, fault, random_state=seed + number)
                 data, mask = spoiled.get_data(), where.any(1)
-            stream = eegcomplete.Stream(None, raw.info)
-            stream.repair(data)
-            flagged += [state != "fine" for state in stream.quality.values()]
+            flagged += [state != "fine" for state in cold_states(data, raw.info)]
             faulty += mask.tolist()
         parts = [np.array(flagged)[np.array(faulty) == side] for side in (True, False)]
         row(fault, *(f"{part.sum()} of {len(part)}" for part in parts))
+    small_headsets(starts, rng)
 
 
 def timed(model, raw, kinds, seed, **options):
@@ -250,7 +298,13 @@ def speed(names, seed):
 
 
 if __name__ == "__main__":
-    tables = {"accuracy": accuracy, "faults": faults, "quality": quality, "speed": speed}
+    tables = {
+        "accuracy": accuracy,
+        "faults": faults,
+        "brain": brain,
+        "quality": quality,
+        "speed": speed,
+    }
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )

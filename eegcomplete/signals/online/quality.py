@@ -16,6 +16,7 @@ from scipy.special import expit
 
 from .. import causes
 from ..bridge import bridge
+from ..faults.cap import MOST_FAULTY, has_bad_reference, unrelated
 from ..faults.evidence import Evidence
 from ..faults.judge import FEWEST_CHANNELS, FEWEST_SECONDS, Judge
 from ..faults.network import KINDS
@@ -25,6 +26,7 @@ from ..statistics import BANDS, band_covariances, detrended, diagonals, scored_e
 from ..threads import own_threads
 from ..track import Track
 from .electrodes import Electrodes
+from .scalp import shows_head
 
 FINE, UNKNOWN, LOST = "fine", "unknown", "lost"
 FLAT, RAILED, NOISY, MAINS, FLOATING = "flat", "railed", "noisy", "mains", "floating"
@@ -34,15 +36,12 @@ LINES = (50.0, 60.0)  # Hz
 _PRESENT, _CONTEXT = 6, 16  # the last windows that make the present, and that inform it
 _PERSISTS = 12  # the last windows that a fault must fill, to be expected to go on
 _LIKELY = 0.75  # the mean probability of a fault in them, from which it is present
-_MOST = 0.6  # the share of faulty channels beyond which there is no sound cap to judge them by
 _HUM = 100.0  # the power of mains over that from 1 to 40 Hz, from which no electrode is fine
 _LINE_WIDTH = 2.0  # Hz to each side
 _FEWEST_FOR_PATTERNS = 6  # channels, among which more than a common signal can be told from chance
 # By the number of channels, the highest correlation that 4 s of noise leave the median channel.
 _CHANCE = ([6, 8, 14], [0.48, 0.37, 0.34])
 _WHITE = 2.0  # the power density from 1 to 8 Hz over that from 20 to 40 Hz, which EEG exceeds
-_ALL_COMMON = 0.8  # the share of one signal in a few channels, from which it may be no EEG
-_UNRELATED = 0.13  # the correlation below which a few channels show nothing of one head
 
 _STATE_OF = {causes.MAINS: MAINS, causes.FLOATING: FLOATING, causes.SILENT: FLAT}
 
@@ -101,7 +100,7 @@ def assess(hops: Sequence[np.ndarray], electrodes: Electrodes, *, focal: bool) -
             for channel, kind in faults.items():
                 found.states[channel] = State(_STATE_OF.get(kind, NOISY), _reason(kind))
             # Nothing could stand in for what is in most channels.
-            if len(faults) <= _MOST * len(judge.rows) and not in_all[-_PRESENT:].all():
+            if len(faults) <= MOST_FAULTY * len(judge.rows) and not in_all[-_PRESENT:].all():
                 found.faulty[lasting] = True
             found.sound[judge.rows] = (
                 np.maximum(present.max(0), expit(judge.lasting[:, 0])) < POSSIBLE
@@ -125,7 +124,7 @@ def cap_state(data: np.ndarray, sfreq: float) -> State | None:
 
     The scalp spreads each source over several electrodes, so that channels stay correlated from 4
     to 40 Hz when their one strongest shared signal is taken out. Open inputs share at most that
-    one. A few channels cannot show this, and are judged by their spectrum and that one signal.
+    one. A few channels show this only now and then, so without a sign of a head they are unknown.
     """
     data, length = data[np.ptp(data, axis=1) > 0], round(sfreq)
     n_channels, count = len(data), data.shape[1] // length
@@ -133,19 +132,21 @@ def cap_state(data: np.ndarray, sfreq: float) -> State | None:
         return None
     bands = band_covariances(data[:, : count * length].reshape(n_channels, count, length), sfreq)
     power, widths = np.median(diagonals(bands), axis=1), np.diff(BANDS)
-    correlation = _normalised(np.tensordot(widths[2:] / power[2:-1], bands[2:-1], 1))
-    sizes, axes = np.linalg.eigh(correlation)
+    covariance = np.tensordot(widths[2:] / power[2:-1], bands[2:-1], 1)
     off = State(FLOATING, "the channels show no EEG: is the cap on, with reference and ground?")
     if n_channels >= _FEWEST_FOR_PATTERNS:
+        sizes, axes = np.linalg.eigh(correlation := _normalised(covariance))
         rest = _normalised(correlation - sizes[-1] * np.outer(axes[:, -1], axes[:, -1]))
         return off if _closest(rest) < np.interp(n_channels, *_CHANCE) else None
     white = power[1:3].sum() / widths[1:3].sum() < _WHITE * power[5] / widths[5]
     if white:
         return off
-    if n_channels > 2 and sizes[-1] > _ALL_COMMON * n_channels:
+    if has_bad_reference(covariance):
         return State(UNKNOWN, "the channels hold nearly one signal: is the reference on?")
-    if n_channels > 1 and _closest(correlation) < _UNRELATED:
+    if n_channels > 1 and unrelated(covariance):
         return State(UNKNOWN, "the channels share no signal: is the cap on?")
+    if n_channels >= FEWEST_CHANNELS and not shows_head(data, sfreq):
+        return State(UNKNOWN, "nothing tells the channels from open inputs: is the cap on?")
     return None
 
 

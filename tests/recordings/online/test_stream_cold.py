@@ -130,6 +130,19 @@ def test_a_headset_on_the_desk_does_not_pass(n_channels, pickup):
     assert n_channels < 8 or set(stream.quality.values()) == {"floating"}
 
 
+@pytest.mark.parametrize("n_channels", [3, 4, 5])
+def test_a_small_headset_passes_on_a_head_but_not_with_shared_and_own_noise(raw, n_channels):
+    def states(data):
+        stream = Stream(None, mne.create_info(n_channels, 100.0, "eeg"))
+        stream.repair(data)
+        return set(stream.quality.values())
+
+    rng = np.random.default_rng(0)
+    noise = 1e-6 * rng.normal(size=(n_channels + 1, 500)).cumsum(1)
+    assert "fine" not in states(noise[1:] + rng.uniform(0.7, 1.3, (n_channels, 1)) * noise[0])
+    assert states(raw.get_data(stop=500)[::3][:n_channels]) == {"fine"}
+
+
 @pytest.mark.parametrize("n_channels", [1, 2, 8])
 @pytest.mark.parametrize("value", [np.nan, 0, 1e-3, 1e300])
 def test_a_stream_with_no_signal_stays_finite(n_channels, value):
