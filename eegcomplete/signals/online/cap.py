@@ -55,7 +55,8 @@ class CapFilter:
             found = self._filter.run(samples.take(known, 1), lost.take(known, 1))
         else:
             nothing, none = np.zeros((len(samples), 0)), np.zeros(0, bool)
-            found = Estimate(nothing, nothing, nothing, nothing, none, none, nothing, none)
+            found = Estimate._make([nothing] * len(Estimate._fields))
+            found = found._replace(outlier=none, glitch=none)
         own = self._sums.run(samples.take(others, 1), found)
         whole = []
         for modelled, summed in zip(found, own, strict=True):

@@ -28,6 +28,8 @@ _SUDDEN = 10.0  # standard deviations of a channel's innovation, given the other
 _LARGE = 1.0  # and times its RMS, without which an innovation does no harm
 _FAR = 6.0  # times its spread, from which an innovation is no EEG even if many channels share it
 _GLITCH, _GLITCH_SIZE = 3, 30.0  # the most samples, and the least size in spreads, as in `scan`
+# Times a channel's RMS: the innovation with which a spike begins, and the height that it reaches.
+_SPIKE_ONSET, _SPIKE_HEIGHT = 2.0, 8.0
 _TAIL = 12  # hops, about 3 s, after which an outlier's slope is drift and no longer a pop's tail
 _ROUGHER = 2.0  # the power of a channel's steps over the usual, from which it has hiss
 _OTHER_OFFSETS = 3.0  # times its spread, by which the median channel misses a level of another run
@@ -72,9 +74,10 @@ class CausalFill:
         a fault and not merely another offset.
     gradual : ndarray
         From 0 to 1, how far each outlier is a slow departure from its level.
-    spared : ndarray of bool
-        The outliers that should not begin to be replaced: those that are only slow, and those that
-        look like EEG, unless the search finds them faulty.
+    spared : ndarray
+        The residual, in multiples of its RMS, below which an outlier does not begin to be
+        replaced. It is infinite for one that is only slow, or that looks like EEG while the search
+        has not found it faulty.
     """
 
     def __init__(self, model: SignalModel) -> None:
@@ -92,11 +95,11 @@ class CausalFill:
         self._window = np.zeros((3, 2 * self._hop, n_channels))
         self._lost = np.ones((2 * self._hop, n_channels), bool)
         self._time, self._shared, self._started = 0, 0, False
-        self.outlier, self.settled, self.spared = np.zeros((3, n_channels), bool)
+        self.outlier, self.settled = np.zeros((2, n_channels), bool)
         self._jumped_at = -2 * self._hop
         self._none = np.zeros(n_channels, bool)
         self._outlier_at, self._glitch_until = np.zeros((2, n_channels), np.int64)
-        self._unknown, self._level_variance, self.gradual = np.zeros((3, n_channels))
+        self._unknown, self._level_variance, self.gradual, self.spared = np.zeros((4, n_channels))
         self._limit = np.full(n_channels, _SUDDEN**2)
 
     @property
@@ -145,7 +148,7 @@ class CausalFill:
             if np.count_nonzero(self.outlier):
                 shape = self._test.describe(measured, self.outlier)
                 self.gradual = shape.slowness
-                self.spared = shape.only_slow | (shape.like_eeg & ~faulty)
+                self.spared = np.where(shape.only_slow | (shape.like_eeg & ~faulty), np.inf, 0)
                 self._follow_slopes(shape.smooth, residual)
             self._errors.inflate(window.inflation)
         seen = ~(self.outlier | self._lost[hop:].all(0))
@@ -268,7 +271,9 @@ class CausalFill:
         self._flag(sudden)
         # An innovation with no step in the samples comes from a level that lags behind a swing.
         step = measured - self._window[1, self._hop + self._time % self._hop - 1]
-        spared = (2 * np.abs(step) < np.abs(innovation)) | self._test.spreads(innovation)
+        lagging, size = 2 * np.abs(step) < np.abs(innovation), np.abs(innovation) / self._model.rms
+        spared = np.where(size < _SPIKE_ONSET, _SPIKE_HEIGHT, 0)
+        spared[lagging | self._test.spreads(innovation)] = np.inf
         self.gradual = np.where(sudden, 0, self.gradual)
         self.spared = np.where(sudden, spared, self.spared)
         corrupt = sudden & (np.abs(innovation) > _GLITCH_SIZE * self._spread)

@@ -74,8 +74,8 @@ class Correction:
         """Return what to add to the (times, channels) fills, and where they are to be written.
 
         A channel that is ``wanted`` is replaced until `release`: at once if its fault is
-        ``certain``, and else from the first sample that is worse than its fill. One that is
-        spared is replaced only from an abrupt jump, or from a slow swing that grows as steep.
+        ``certain``, and else from the first sample that is worse than its fill. While it
+        is spared, that takes an abrupt jump, or a slow swing that grows as steep.
         """
         active, variance = self.active, found.variance
         recent = np.concatenate([self._previous, residual])
@@ -85,7 +85,7 @@ class Correction:
             abrupt = np.abs(np.diff(steps, axis=0)) > _ABRUPT * rms
             steep = found.gradual * np.abs(steps[1:]) > _ABRUPT * rms
             harmful = certain | (residual**2 > _STARTS * variance)
-            begins &= abrupt | steep | (harmful & ~found.spared)
+            begins &= abrupt | steep | (harmful & (np.abs(residual) >= found.spared * rms))
             before = np.where(np.isnan(recent[1:-1]), residual, recent[1:-1])
             first = (found.gradual * before)[begins.argmax(0), np.arange(len(active))]
             self._anchor = np.where(active, self._anchor, first)

@@ -36,7 +36,10 @@ class Electrodes(NamedTuple):
         some = data[:, :: max(data.shape[1] // _PROBES, 1)]
         steps = np.abs(np.diff(some))
         if len(steps := steps[steps > 0]):
-            middle, reach = masked_median(some, some == some)[:, None], _ABSURD * np.median(steps)
+            middle, reach = (
+                masked_median(some, ~np.isnan(some))[:, None],
+                _ABSURD * np.median(steps),
+            )
             middle = middle.clip(-_ABSURD * reach, _ABSURD * reach)
             data.clip(middle - reach, middle + reach, out=data)
         missing = Runs.from_mask(np.isnan(data))

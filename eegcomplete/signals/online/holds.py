@@ -8,7 +8,7 @@ chance, and from then on every sample at that value is.
 from __future__ import annotations
 
 from dataclasses import dataclass
-from math import log
+from math import isnan, log
 from typing import NamedTuple
 
 import numpy as np
@@ -44,12 +44,12 @@ class Held(NamedTuple):
 
 @dataclass
 class _Hold:
-    """``side`` is that of the extreme that it lies at, or 0. ``tie`` is the chance of a repeat."""
+    """``side`` is that of the extreme that it lies at, or 0. ``chance`` is that of a repeat."""
 
     value: float
     count: int
     side: int
-    tie: float
+    chance: float
     approached: bool
 
 
@@ -65,7 +65,7 @@ class Holds:
         self._open: dict[int, _Hold] = {}
         self._rails: dict[int, dict[float, int]] = {}  # each channel's levels, with their sides
         self._low, self._high, self._resolution = np.full((3, n_channels), np.nan)
-        self._ties, self._steps = np.ones(n_channels), 1
+        self._repeats, self._steps = np.ones(n_channels), 1
 
     @property
     def started(self) -> bool:
@@ -97,7 +97,7 @@ class Holds:
         if not candidates and np.count_nonzero(lively) == len(data):
             self._zeros = 0
             return None
-        count = np.count_nonzero(data == data, axis=1)
+        count = np.count_nonzero(~np.isnan(data), axis=1)
         stale = (count >= _SEVERAL) & (np.count_nonzero(same[_OPENS - 1 :], axis=1) == count)
         flat, rail = np.zeros((2, *data.shape), bool)
         held = Held(flat, rail, np.zeros(data.shape, np.int8), stale)
@@ -121,16 +121,16 @@ class Holds:
             if not self._rails[row]:
                 del self._rails[row]
         steps = np.abs(data[1:] - data[:-1])
-        steps[ties := steps == 0] = np.nan
+        steps[repeats := steps == 0] = np.nan
         self._resolution = np.fmin(self._resolution, np.fmin.reduce(steps))
-        self._ties += ties.sum(0)
+        self._repeats += repeats.sum(0)
         self._steps += len(steps)
 
     def _follow(self, row: int, values: list[float], held: Held) -> None:
         """Go through one channel's samples, which come after the last `_OPENS`."""
         hold, rails = self._open.pop(row, None), self._rails.get(row, {})
         for time, value in enumerate(values[_OPENS:]):
-            if value != value:  # a lost packet does not end a hold
+            if isnan(value):  # a lost packet does not end a hold
                 continue
             if hold and value == hold.value:
                 hold.count += 1
@@ -142,7 +142,7 @@ class Holds:
                 hold = None
                 continue
             flat = held.flat[time, row] = hold.count >= self._hold
-            if hold.side and (flat or (hold.count - 1) * -log(hold.tie) > _EVIDENCE):
+            if hold.side and (flat or (hold.count - 1) * -log(hold.chance) > _EVIDENCE):
                 # Only the latest on each side is kept, so the state does not grow.
                 rails = {level: side for level, side in rails.items() if side != hold.side}
                 rails = self._rails[row] = rails | {value: hold.side}
@@ -165,5 +165,5 @@ class Holds:
             side = 0
         # A round peak in coarse steps repeats its value too, but it is entered slowly.
         by_rounding = 1.5 * self._resolution[row] / step if step > 0 else 1
-        tie = np.fmin(max(by_rounding, self._ties[row] / self._steps), 1)
-        return _Hold(value, count, side, float(tie), bool(step < (high - low) / 2))
+        chance = np.fmin(max(by_rounding, self._repeats[row] / self._steps), 1)
+        return _Hold(value, count, side, float(chance), bool(step < (high - low) / 2))

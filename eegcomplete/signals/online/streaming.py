@@ -190,7 +190,7 @@ class StreamFill:
         if np.count_nonzero(self._alive) == len(self._alive):
             return None
         alive = np.logical_or.accumulate(np.abs(samples) > 0) | self._alive
-        shown = np.logical_or.accumulate(samples == samples) | self._shown
+        shown = np.logical_or.accumulate(~np.isnan(samples)) | self._shown
         zero = shown & ~alive
         alone = (zero.sum(1, keepdims=True) == 1) & (self._n_usable > 1)
         reference = ~alive & self._known_zero | zero & alone
@@ -301,8 +301,8 @@ class StreamFill:
             self._end_hop()
 
     def _end_hop(self) -> None:
-        samples, self._at = self._window[self.hop :], 0
-        self._window[: self.hop] = samples = samples.copy()
+        samples, self._at = self._window[self.hop :].copy(), 0
+        self._window[: self.hop] = samples
         self._holds.end_hop()
         assessment = self._monitor.end_hop(samples)
         if self._faults and assessment:

@@ -51,9 +51,16 @@ class Sums:
         offsets, age = carried(np.where(self.outlier, np.nan, residual), self.offsets)
         self.offsets = offsets[-1]
         self.unseen = np.where(age[-1] < len(age), age[-1], self.unseen + len(age))
-        no = np.array(False)
+        zero, never = np.array(0.0), np.array(False)
         return Estimate(
-            sums, offsets, variance, self._level_variance, self.outlier, no, np.array(0.0), no
+            sums,
+            offsets,
+            variance,
+            self._level_variance,
+            self.outlier,
+            spared=zero,
+            gradual=zero,
+            glitch=never,
         )
 
     def test(self, faulty: np.ndarray) -> None:

@@ -140,7 +140,7 @@ def test_a_small_headset_passes_on_a_head_but_not_with_shared_and_own_noise(raw,
     rng = np.random.default_rng(0)
     noise = 1e-6 * rng.normal(size=(n_channels + 1, 500)).cumsum(1)
     assert "fine" not in states(noise[1:] + rng.uniform(0.7, 1.3, (n_channels, 1)) * noise[0])
-    assert states(raw.get_data(stop=500)[::3][:n_channels]) == {"fine"}
+    assert states(raw.get_data(stop=500)[::-3][:n_channels]) == {"fine"}
 
 
 @pytest.mark.parametrize("n_channels", [1, 2, 8])

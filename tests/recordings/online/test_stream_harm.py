@@ -280,6 +280,20 @@ def test_brain_activity_under_one_electrode_stays_before_the_search_has_seen_it(
     assert report.filled[CZ].mean() < 0.05
 
 
+def test_a_sharp_wave_stays_unless_it_grows_beyond_a_spike(session):
+    model, live = session(n_channels=32)
+    true, row = live.get_data(stop=400), live.ch_names.index("Fz")
+    wave, swing = np.zeros((2, 400))
+    wave[203:214] = 4 * np.sin(np.pi * np.arange(1, 12) / 12)
+    swing[203:238] = 12 * np.sin(np.pi * np.arange(1, 36) / 36)
+    reports = [
+        streamed(model, live.info, plus(true, true[row].std() * added, row), detect="all")[1]
+        for added in (wave, swing)
+    ]
+    assert not reports[0].filled[row].any()
+    assert reports[1].filled[row, 215:230].all()
+
+
 def test_a_rhythm_that_the_search_finds_faulty_is_replaced(plain, monkeypatch):
     model, live = plain
     faulty = Assessment([State("noisy")] * 16, np.arange(16) == CZ, np.zeros(16, bool))
