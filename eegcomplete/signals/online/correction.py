@@ -81,8 +81,8 @@ class Correction:
         recent = np.concatenate([self._previous, residual])
         self._previous = recent[-2:]
         if np.count_nonzero(begins := wanted & ~active):
-            steps = np.diff(recent, axis=0)
-            abrupt = np.abs(np.diff(steps, axis=0)) > _ABRUPT * rms
+            steps = recent[1:] - recent[:-1]
+            abrupt = np.abs(steps[1:] - steps[:-1]) > _ABRUPT * rms
             steep = found.gradual * np.abs(steps[1:]) > _ABRUPT * rms
             harmful = certain | (residual**2 > _STARTS * variance)
             begins &= abrupt | steep | (harmful & (np.abs(residual) >= found.spared * rms))
@@ -93,22 +93,27 @@ class Correction:
             self.active = active[-1].copy()
         if not np.count_nonzero(active):
             return np.zeros_like(residual), active
-        rest = np.where(active, residual - self._anchor, 0)
-        bands = np.empty((len(residual), 2, len(self.active)))
-        rest, self._cleaned = scipy.signal.lfilter(*self._cleaning, rest, 0, self._cleaned)
-        bands[:, 0], self._split = scipy.signal.lfilter(*self._splitting, rest, 0, self._split)
+        rows, added = self.active.nonzero()[0], np.zeros_like(residual)
+        on, anchor = active[..., rows], self._anchor[rows]
+        variance = np.where(on, variance[..., rows], 1)
+        bands = self._passed(rows, np.where(on, residual[:, rows] - anchor, 0), variance)
+        added[:, rows] = np.where(on, anchor + bands[:, 0] + bands[:, 1], 0)
+        self._last = added[-1] - residual[-1]
+        self._variance[rows] = np.atleast_2d(variance)[-1]
+        return added, active
+
+    def _passed(self, rows: np.ndarray, residual: np.ndarray, variance: np.ndarray) -> np.ndarray:
+        """Return the (times, bands, rows) parts of some channels' residual that are kept."""
+        lfilter, bands = scipy.signal.lfilter, np.empty((len(residual), 2, len(rows)))
+        rest, self._cleaned[:, rows] = lfilter(*self._cleaning, residual, 0, self._cleaned[:, rows])
+        bands[:, 0], self._split[:, rows] = lfilter(*self._splitting, rest, 0, self._split[:, rows])
         bands[:, 1] = rest - bands[:, 0]
         squares = bands * bands
-        power, self._power = scipy.signal.lfilter(*self._averaging, squares, 0, self._power)
-        variance = np.where(active, variance, 1)
-        allowed = _SHARES * variance[..., None, :]
-        bands *= allowed / np.maximum(np.maximum(power, _RISE * squares), allowed)
-        added = np.where(active, self._anchor + bands[:, 0] + bands[:, 1], 0)
-        self._last = added[-1] - residual[-1]
-        np.copyto(
-            self._variance, variance[-1] if variance.ndim > 1 else variance, where=self.active
+        power, self._power[..., rows] = lfilter(
+            *self._averaging, squares, 0, self._power[..., rows]
         )
-        return added, active
+        allowed = _SHARES * variance[..., None, :]
+        return bands * (allowed / np.maximum(np.maximum(power, _RISE * squares), allowed))
 
     def release(self, channels: np.ndarray, calm: np.ndarray, rms: np.ndarray) -> None:
         """Stop replacing some channels. The ``calm`` ones glide back to their measured samples."""
