@@ -172,9 +172,13 @@ def _solve_again(
     everyone = np.arange(len(mean))
 
     def solve(sources: Sources, runs: Runs) -> None:
-        mask = runs.to_mask(len(mean), 0, mean.shape[1])
         bridge(mean, runs, block.lengths)
-        Solver(sources, mask, block.lengths).fill(mean)
+        damaged = runs.shared().count_in(1, block.offsets, block.offsets + block.lengths)[0] > 0
+        if damaged.any():
+            columns = damaged.repeat(block.lengths)
+            data, mask = mean.compress(columns, 1), runs.to_mask(len(mean), 0, len(columns))
+            Solver(sources, mask.compress(columns, 1), block.lengths[damaged]).fill(data)
+            mean[:, columns] = data
 
     wrong, wider = implausible(model, outliers, mean, block.lengths)
     if misleading := wrong - outliers.hidden:
