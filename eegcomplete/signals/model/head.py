@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import lru_cache
+
 import numpy as np
 from numpy.polynomial.legendre import legval
 from scipy.spatial.distance import cdist
@@ -32,6 +34,12 @@ def normalised(field: np.ndarray) -> np.ndarray:
 
 def lead_fields(positions: np.ndarray) -> list[np.ndarray]:
     """Return (channels, 3 * dipoles) potentials for each shell; zero where there is no position."""
+    return [*_lead_fields(positions.astype(float).tobytes())]
+
+
+@lru_cache(maxsize=2)  # a stream or a study asks for those of one cap again and again
+def _lead_fields(packed: bytes) -> list[np.ndarray]:
+    positions = np.frombuffer(packed).reshape(-1, 3)
     placed = np.isfinite(positions).all(1)
     if placed.sum() < 2:
         return []

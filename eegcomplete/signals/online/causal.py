@@ -16,13 +16,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..model.gaussian import leave_one_out
 from ..model.signal import SignalModel
 from .drift import Drift
 from .errors import Errors
 from .kalman import Kalman
 from .predictor import Predictor
-from .residuals import WindowTest, carried, hop_length
+from .residuals import WindowTest, carried, hop_length, leave_one_out_matrix
 
 _SUDDEN = 10.0  # standard deviations of a channel's innovation, given the other channels'
 _LARGE = 1.0  # and times its RMS, without which an innovation does no harm
@@ -284,16 +283,16 @@ class CausalFill:
         self, innovation: np.ndarray, hidden: np.ndarray, precision: np.ndarray, most: int
     ) -> np.ndarray | None:
         """Eliminate the worst channel until the rest agree; None if ``most`` are not enough."""
-        scores, out = (precision @ innovation)[None, :, None], hidden[None].copy()
+        out = hidden.copy()
         for _ in range(most + 1):
-            residual, variance = leave_one_out(precision, scores, out)
-            size = np.abs(residual.ravel())
-            score = size**2 / variance[0]
-            odd = (score > self._limit) & (size > self._least) & ~out[0]
+            weights, variance = leave_one_out_matrix(precision, out)
+            size = np.abs(weights.dot(innovation))
+            score = size**2 / variance
+            odd = (score > self._limit) & (size > self._least) & ~out
             # A channel that stayed as it was is not at fault if the others fail to imply it.
             if not (odd := odd & (2 * np.abs(innovation) > size)).any():
-                return out[0] & ~hidden
-            out[0, np.argmax(score * odd)] = True
+                return out & ~hidden
+            out[np.argmax(score * odd)] = True
         return None
 
     def _glitches(self, measured: np.ndarray, signal: np.ndarray, lost: np.ndarray) -> np.ndarray:

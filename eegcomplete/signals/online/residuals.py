@@ -161,23 +161,28 @@ class WindowTest:
         return (count > self._brief) & (2 * count > self._brief * gaps)
 
     def given(self, hidden: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Return `leave_one_out` as a matrix, and its variances, in units of `Spatial.scale`."""
+        """Return `leave_one_out_matrix`, in units of `Spatial.scale`."""
         if (key := hidden.tobytes()) in self._kept:
             return self._kept[key]
-        precision, rows = self._spatial.precision, hidden.nonzero()[0]
-        schur, information = precision, precision.diagonal()
-        if len(rows):
-            cross = precision.take(rows, 0)
-            inverse = dposv(cross.take(rows, 1), np.eye(len(rows)))[1]
-            own, variance = inverse.dot(cross), inverse.diagonal()
-            schur = precision - cross.T.dot(own)
-            information = schur.diagonal().copy()
-            schur[rows], information[rows] = own / variance[:, None], 1 / variance
-        variance = 1 / information
         if len(self._kept) > 1:  # a hop asks for up to two masks
             del self._kept[next(iter(self._kept))]
-        self._kept[key] = schur * variance[:, None], variance
+        self._kept[key] = leave_one_out_matrix(self._spatial.precision, hidden)
         return self._kept[key]
+
+
+def leave_one_out_matrix(
+    precision: np.ndarray, hidden: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return `leave_one_out` for one set of ``hidden`` channels as a matrix, and its variances."""
+    schur, information, rows = precision, precision.diagonal(), hidden.nonzero()[0]
+    if len(rows):
+        cross = precision.take(rows, 0)
+        inverse = dposv(cross.take(rows, 1), np.eye(len(rows)))[1]
+        own, variance = inverse.dot(cross), inverse.diagonal()
+        schur = precision - cross.T.dot(own)
+        information = schur.diagonal().copy()
+        schur[rows], information[rows] = own / variance[:, None], 1 / variance
+    return schur / information[:, None], 1 / information
 
 
 def _products(one: np.ndarray, other: np.ndarray) -> np.ndarray:
