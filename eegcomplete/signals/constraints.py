@@ -25,17 +25,21 @@ def beyond_rails(fill: Fill, track: Track) -> Fill:
     """
     if not any(rail.peaks & fill.runs for rail in track.rails):
         return fill
-    runs, values, doubt = fill.runs, fill.values.copy(), np.zeros(len(fill.values))
+    runs, values, variance = fill.runs, fill.values.copy(), fill.variance.copy()
+    std = None if fill.std is None else fill.std.copy()
     faulty = Runs.union(*track.faults.values()).overlap(Pieces(runs.channel, runs.start, runs.stop))
+    without_fault = runs[faulty == 0]
     for rail in track.rails:
-        peaks = rail.peaks & runs[faulty == 0]
+        peaks = rail.peaks & without_fault
         places, height = fill.places(peaks), _HEIGHT * rail.slope * peaks.length
         values[places] = (np.maximum if rail.side > 0 else np.minimum)(values[places], rail.level)
         moved = np.abs(values[places] - fill.values[places])
-        doubt[places] = np.minimum(moved, height.repeat(peaks.length))
-    added = np.add.reduceat(doubt**2, runs.origins + runs.start) / runs.length
-    std = None if fill.std is None else np.hypot(fill.std, doubt, dtype=np.float32)
-    return replace(fill, values=values, variance=fill.variance + added, std=std)
+        doubt = np.minimum(moved, height.repeat(peaks.length))
+        run = runs.locate(peaks.channel, peaks.start).repeat(peaks.length)
+        np.add.at(variance, run, doubt**2 / runs.length[run])
+        if std is not None:
+            std[places] = np.hypot(std[places], doubt)
+    return replace(fill, values=values, variance=variance, std=std)
 
 
 def zero_in_baseline(fill: Fill, track: Track) -> Fill:

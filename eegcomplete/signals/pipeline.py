@@ -136,8 +136,9 @@ class FittedCap:
                 return _constrained(fill.on(self.known), track)
             long_gaps = live.long_gaps(settings.max_gap)
             wanted = track.missing - long_gaps.on(np.arange(track.n_channels))
-            gaps, fill = wanted.take(self.known), Fill()
+            fill = Fill()
             if model:
+                gaps = wanted.take(self.known)
                 fill = fill_track(model, live, gaps, long_gaps, settings, progress)
             if settings.rank is not None:
                 rms = moments.rms

@@ -11,7 +11,7 @@ import numpy as np
 from ...signals import causes, pipeline
 from ...signals.faults.judge import Judge
 from ...signals.faults.search import plain
-from ...signals.faults.spans import by_kind, find_spans
+from ...signals.faults.spans import IN_ALL, by_kind, find_spans
 from ...signals.pipeline import FittedCap
 from ...signals.settings import Settings
 from ...signals.threads import own_threads
@@ -147,7 +147,7 @@ class TrialModel:
                 track = found.track_of(samples, rows)
                 spans = by_kind(plain(find_spans(judge, track, skip), track.n_times))
                 # Nothing could stand in for what is in all channels.
-                for name in spans.keys() - {causes.MOVEMENT, causes.REFERENCE}:
+                for name in spans.keys() - {*IN_ALL}:
                     found.add(name, spans[name].put(rows))
             for name, rows in self.faulty.items():
                 found.add(name, layout.whole(rows))

@@ -7,6 +7,7 @@ alternate, as in iteratively reweighted least squares. Hidden windows enter as t
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -72,7 +73,7 @@ class Start:
         measured = np.count_nonzero(~self.screen.lost, axis=0).clip(1)
         return self.screen.energy.sum(0, where=self.screen.outlier) / measured
 
-    @property
+    @cached_property
     def projector(self) -> np.ndarray:
         """The reference's ``P``, or the identity where the sample does not show it."""
         return self.reference.projector if self.reference else np.eye(len(self.swing))

@@ -70,8 +70,8 @@ def leave_one_out(
     variance : ndarray, shape (items, channels)
     """
     residual, variance = np.empty_like(scores), np.tile(1 / diagonals(precision), (len(lost), 1))
-    whole, single = np.flatnonzero(~lost.any(1)), scores.dtype
-    residual[whole] = scores[whole] * variance[:1, :, None].astype(single)
+    whole, dtype = np.flatnonzero(~lost.any(1)), scores.dtype
+    residual[whole] = scores[whole] * variance[:1, :, None].astype(dtype)
     for items, rows, real in _padded(lost):
         first, which = _runs_of_equals(rows)
         ties = precision[rows[first]] * real[first, :, None]
@@ -81,9 +81,9 @@ def leave_one_out(
         information = (diagonals(precision) - np.einsum("mkn,mkn->mn", ties, inverse @ ties))[which]
         information[hidden] = 1 / diagonals(inverse)[which][real]
         variance[items] = spread = 1 / information
-        own = inverse.astype(single)[which] @ left[np.arange(len(items))[:, None], rows]
-        left -= ties.astype(single)[which].swapaxes(1, 2) @ own
-        left *= spread[..., None].astype(single)
+        own = inverse.astype(dtype)[which] @ left[np.arange(len(items))[:, None], rows]
+        left -= ties.astype(dtype)[which].swapaxes(1, 2) @ own
+        left *= spread[..., None].astype(dtype)
         left[hidden] = own[real]
         residual[items] = left
     return residual, variance

@@ -24,7 +24,7 @@ _BEYOND = 0.7  # of the range beside a brief gap: how far from its middle a curv
 _SWING = 1.5  # seconds in which a level wanders by `Level.swing`
 # A level is slow if this share of it lasts for that many seconds beside a gap. After a search for
 # faults no mark is far too short, so the second, shorter time is enough.
-_SHARE, _LASTS = 0.4, (1.5, 0.25)
+_SHARE, _LASTS, _LASTS_IF_SEARCHED = 0.4, 1.5, 0.25
 
 
 def inside_a_fault(outliers: Outliers, pieces: Pieces, borders: np.ndarray) -> np.ndarray:
@@ -66,7 +66,8 @@ def fault_within(
     # Through a long gap only the fault's level goes.
     shown = outliers.gaps.locate(pieces.channel[:, None], beside[1]) < 0
     level = near.sum(2) / shown.sum(2).clip(1)
-    reach = round(_LASTS[searched] * model.sources.sfreq) * np.array([-1, 1])[:, None, None]
+    seconds = _LASTS_IF_SEARCHED if searched else _LASTS
+    reach = round(seconds * model.sources.sfreq) * np.array([-1, 1])[:, None, None]
     further = fault[row[:, None], (sides + reach).clip(0, width - 1)].mean(2)
     level *= _is_drift(model, outliers.hidden, pieces, level, further)
     before, after = level.repeat(length, axis=1)
