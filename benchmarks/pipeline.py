@@ -1,10 +1,12 @@
-"""Measure what each step of a pipeline gains on a real study, with no fault added.
+"""Measure what each step of a pipeline gains on real studies, with no fault added.
 
     python benchmarks/pipeline.py [--subject 1 2]
 
 EEGCOMPLETE_DATA names the data folder. The study is PhysioNet's motor imagery: three runs of each
 person, and the response to the cue. Every arm is band-passed from 0.5 to 40 Hz and gets an average
-reference. Cells are means over people, with their standard errors.
+reference. A second study, UCI's responses to pictures, has epochs of 1 s: it gets a low-pass at
+40 Hz and no ICA, and its amplitude is that from 0.15 to 0.2 s. Cells are means over people, with
+their standard errors.
 
 SME          The standardized measurement error (Luck et al. 2021) of the mean amplitude from 0.3 to
              0.5 s, as RMS over channels, beside that of the first arm.
@@ -14,7 +16,9 @@ Trials       The share whose peak-to-peak amplitude stays under 200 µV in all c
 """
 
 import argparse
+import os
 import warnings
+from pathlib import Path
 
 import mne
 import numpy as np
@@ -24,6 +28,7 @@ from scipy.stats import sem, zscore
 
 import eegcomplete
 from eegcomplete import datasets
+from eegcomplete.datasets.head import standard_montage
 
 LIMIT = 200e-6  # volts
 
@@ -48,16 +53,22 @@ def without_eyes(raw):
     return ica.apply(raw.copy(), exclude=eyes)
 
 
-def outcomes(raw):
-    """Return the log of the SME, the split-half reliability, and the share of quiet trials."""
+def cued(raw):
+    """Return the `outcomes` of the responses to the cues."""
     events = mne.events_from_annotations(raw, {"T1": 1, "T2": 2})[0]
-    epochs = mne.Epochs(raw, events, None, -0.2, 0.8, preload=True)
-    amplitudes, waves = epochs.get_data(tmin=0.3, tmax=0.5).mean(2), epochs.get_data(tmin=0.05)
+    return outcomes(mne.Epochs(raw, events, None, -0.2, 0.8, preload=True), 0.3, 0.5)
+
+
+def outcomes(epochs, tmin, tmax):
+    """Return the log of the SME, the split-half reliability, and the share of quiet trials."""
+    amplitudes, waves = epochs.get_data(tmin=tmin, tmax=tmax).mean(2), epochs.get_data(tmin=0.05)
     rng, alike = np.random.default_rng(0), []
     for _ in range(100):
         halves = np.array_split(rng.permutation(len(waves)), 2)
         alike.append(np.prod([zscore(waves[half].mean(0), 1) for half in halves], 0).mean())
-    quiet = np.count_nonzero(np.ptp(epochs.get_data(), axis=2).max(1) < LIMIT) / len(events)
+    quiet = np.count_nonzero(np.ptp(epochs.get_data(), axis=2).max(1) < LIMIT) / len(
+        epochs.drop_log
+    )
     return np.log(np.mean(sem(amplitudes) ** 2)) / 2, np.mean(alike), quiet
 
 
@@ -73,20 +84,33 @@ def person(subject):
     found = {}
     for name, (own, replaced) in arms.items():
         raw = filtered(own)
-        found[name] = *outcomes(raw), replaced
-        found[f"{name}, then ICA"] = *outcomes(without_eyes(raw)), replaced
+        found[name] = *cued(raw), replaced
+        found[f"{name}, then ICA"] = *cued(without_eyes(raw)), replaced
     return found
 
 
-def main():
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
-    )
-    parser.add_argument("--subject", type=int, nargs="+", default=SUBJECTS)
-    mne.set_log_level("ERROR")
-    warnings.simplefilter("ignore")
-    people = [person(subject) for subject in parser.parse_args().subject]
-    heading("Motor imagery", "Arm", "SME", "Reliability", "Trials", "Samples replaced")
+def viewer(path):
+    """Do as `person` for one file of the visual study."""
+    with np.load(path) as file:
+        info = mne.create_info(list(file["names"]), 256.0, "eeg").set_montage(standard_montage())
+        epochs = mne.EpochsArray(file["data"].astype(float) * 1e-6, info)
+    (repaired, log), marked = eegcomplete.repair(epochs, detect="all"), epochs.copy()
+    joined = np.hstack(epochs.copy().apply_baseline((None, None)).get_data())
+    marked.info["bads"] = by_pyprep(mne.io.RawArray(joined, info)).info["bads"]
+    arms = {
+        "No repair": (epochs, 0),
+        "eegcomplete": (repaired, log.repaired.mean()),
+        "pyprep": (marked, len(marked.info["bads"]) / len(info.ch_names)),
+    }
+    found = {}
+    for name, (own, replaced) in arms.items():
+        own.interpolate_bads().apply_baseline((None, None)).filter(None, 40).set_eeg_reference()
+        found[name] = *outcomes(own.apply_baseline((0, 0.04)), 0.15, 0.2), replaced
+    return found
+
+
+def table(title, people):
+    heading(title, "Arm", "SME", "Reliability", "Trials", "Samples replaced")
     plain = np.array([one["No repair"] for one in people])
     for name in people[0]:
         found = np.array([one[name] for one in people])
@@ -98,6 +122,19 @@ def main():
             f"{found[:, 2].mean():.0%}",
             f"{found[:, 3].mean():.1%}",
         )
+
+
+def main():
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("--subject", type=int, nargs="+", default=SUBJECTS)
+    subjects = parser.parse_args().subject
+    mne.set_log_level("ERROR")
+    warnings.simplefilter("ignore")
+    paths = sorted(Path(os.environ["EEGCOMPLETE_DATA"], "uci").glob("*.npz"))
+    table("Responses to pictures", [viewer(path) for path in paths])
+    table("Motor imagery", [person(subject) for subject in subjects])
 
 
 if __name__ == "__main__":
